@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on every core. Threads are enough, as NVRTC works without holding Python's lock."""
+    """`map` on every core. Threads are enough: NVRTC releases Python's lock, and CuTe gets processes."""
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
         yield from pool.map(function, items)

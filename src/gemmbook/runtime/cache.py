@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from gemmbook.runtime import nvrtc
+from gemmbook.runtime import isolated, nvrtc, sources
 from gemmbook.runtime.files import replacing
 from gemmbook.runtime.program import Job, Program
 from gemmbook.runtime.signature import Parameter
@@ -31,7 +31,8 @@ def build(job: Job, folder: Path | None = None) -> Program:
             return program
     except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
         pass
-    program = nvrtc.compile_job(job)
+    compiler = isolated if any(map(sources.includes_cute, job.texts())) else nvrtc
+    program = compiler.compile_job(job)
     _store(program, path)
     return program
 

@@ -10,6 +10,7 @@ KERNELS = Path(str(files("gemmbook._kernels")))
 INCLUDE = KERNELS / "include"
 
 _QUOTED_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+_CUTE_INCLUDE = re.compile(r'^[ \t]*#\s*include\s*[<"]cute/', re.MULTILINE)
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
@@ -39,6 +40,10 @@ def without_comments(source: str) -> str:
 def is_tile(source: str) -> bool:
     """Whether `source` defines a CUDA Tile kernel."""
     return "__tile_global__" in source and "__tile_global__" in without_comments(source)
+
+
+def includes_cute(source: str) -> bool:
+    return bool(_CUTE_INCLUDE.search(source))
 
 
 def code_hash(texts: Iterable[str]) -> str:

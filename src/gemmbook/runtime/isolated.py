@@ -1,0 +1,45 @@
+"""Compiling in a process of its own. Threads that compile CuTe take turns in NVRTC; processes don't."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+
+import psutil
+
+from gemmbook.errors import CompileError
+from gemmbook.runtime import nvrtc
+from gemmbook.runtime.program import Job, Program
+
+_PEAK_BYTES = 3 << 30  # what NVRTC takes for the book's largest CuTe kernel
+_PLACES = threading.Semaphore(max(1, psutil.virtual_memory().available // _PEAK_BYTES))
+# Not multiprocessing, whose children would run the caller's script again.
+_CHILD = f"import {__name__}; {__name__}.serve()"
+
+
+def compile_job(job: Job) -> Program:
+    """`nvrtc.compile_job`, in a child. Any number of threads may call; as many run as memory allows."""
+    command = [sys.executable, "-P", "-c", _CHILD]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with _PLACES:
+        child = subprocess.run(command, input=pickle.dumps(job), capture_output=True, env=environment)
+    if child.returncode:
+        raise RuntimeError(
+            f"the process that was compiling {job.filename} ended with status {child.returncode}. "
+            f"{child.stderr.decode(errors='replace').strip() or 'It may have run out of memory.'}"
+        )
+    outcome = pickle.loads(child.stdout)
+    if isinstance(outcome, CompileError):
+        raise outcome
+    return outcome
+
+
+def serve() -> None:
+    """The child's half: a job from standard input, and its program or its error to standard output."""
+    outcome: Program | CompileError
+    try:
+        outcome = nvrtc.compile_job(pickle.load(sys.stdin.buffer))
+    except CompileError as error:
+        outcome = error
+    pickle.dump(outcome, sys.stdout.buffer)
