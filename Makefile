@@ -33,7 +33,7 @@ book: $(INSTALLED)
 	"$(BIN)/jupyter-book" build . --all --warningiserror --keep-going
 
 test: $(INSTALLED)
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" --numprocesses 2 --dist loadfile
 	"$(BIN)/pytest" --nbval chapters/
 
 site: $(INSTALLED)
