@@ -48,6 +48,19 @@ def test_each_transpose_is_one_launch_with_alpha_and_beta(device, a_transposed, 
     assert_same(gb.matmul(*inputs, **options), product(a, b, np.float32, 2, -3, c))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["cute_mma", "cute_pipelined"])
+@pytest.mark.parametrize(("a_transposed", "b_transposed"), TRANSPOSES)
+def test_each_transpose_in_each_type_on_a_gpu(name, a_transposed, b_transposed):
+    step = gb.step("matmul", name)
+    skip_unless_runnable(step, "gpu")
+    for dtype in step.dtypes:
+        a, b, c = integers((520, 328), dtype), integers((328, 392), dtype, 1), integers((520, 392), "f4", 2)
+        inputs = stored("gpu", a, a_transposed), stored("gpu", b, b_transposed)
+        got = gb.matmul(*inputs, kernel=step, out=on("gpu", c), alpha=2, beta=-3, device="gpu")
+        assert_same(got, product(a, b, np.float32, 2, -3, c))
+
+
 @pytest.mark.usefixtures("compiled")
 @pytest.mark.parametrize(("a_transposed", "b_transposed"), TRANSPOSES)
 def test_each_transpose_uses_whole_sectors_and_has_no_conflicts(a_transposed, b_transposed):
