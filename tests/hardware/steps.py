@@ -41,7 +41,7 @@ class StepCase:
     @property
     def is_exact(self):
         """Tensor cores round in their own way, which shows unless every sum is exact."""
-        return self.data == "integers" or self.step.family in ("simt", "cute")
+        return self.data == "integers" or self.dtype == np.float32
 
     @property
     def fingerprint(self):
@@ -73,8 +73,10 @@ class StepCase:
 def _steps():
     """Each step with the types to try it on: float32 if it takes that, and otherwise all that it takes."""
     for step in gb.kernels():
-        if step.emulated and (step.op, step.family) != ("matmul", "cute"):  # those take minutes to compile
+        if step.emulated:
             dtypes = [np.dtype(np.float32)] if np.float32 in step.dtypes else step.dtypes
+            if step.family == "cute":  # each type is a slow compile
+                dtypes = dtypes[:1]
             for label in SCHEDULES.get(step.name, [step.name]):
                 yield find_step(step.op, label), dtypes
 

@@ -7,6 +7,9 @@ from .sector_probes import SECTOR_PROBES
 from .steps import traffic_cases
 from .traffic_probes import PROBES
 
+# Some of these kernels' copies take longer than the rule says. The emulator finds this share of the whole.
+SLOW_COPIES = {"mma_pipelined": 0.96, "cute_pipelined": 0.91}
+
 
 def traces(case):
     emulator = Observed("emulator")
@@ -50,9 +53,8 @@ def test_totals_of_whole_kernels(case):
         conflicts = counted["wavefronts"] - counted["ideal"]
         if case.name.startswith("matmul registers_2d"):  # ptxas merges four of its loads into one
             assert trace.bank_conflicts == 2 * conflicts > 0
-        elif case.name.startswith(
-            "matmul mma_pipelined"
-        ):  # a few of its copies take longer than the rule says
-            assert trace.shared_wavefronts == counted["ideal"] >= 0.96 * counted["wavefronts"]
+        elif share := SLOW_COPIES.get(case.name.split()[1]):
+            assert trace.bank_conflicts == 0
+            assert trace.shared_wavefronts == counted["ideal"] >= share * counted["wavefronts"]
         else:
             assert trace.bank_conflicts == conflicts
