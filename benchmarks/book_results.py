@@ -65,6 +65,7 @@ def sittings():
     yield "copy", None, [16384, RAGGED], "fp32"
     yield "copy", ["cute_copy", "vectorized", "auto"], [8192], "fp32"
     yield "matmul", ["auto"], cost.SHAPES, "fp16"
+    yield "matmul", ["auto"], cost.SECOND_SHAPES, "fp16", "fp32"
 
 
 if __name__ == "__main__":

@@ -30,6 +30,14 @@ def test_a_prediction_waits_for_the_largest_shard():
     assert cost.predict(BLOCK, 1, CLUSTER, times).speedup == 1
 
 
+def test_the_second_product_may_have_times_of_its_own():
+    first = {(1000, 1001, 250): 0.06, (1000, 501, 250): 0.034}
+    second = {(1000, 250, 1001): 0.09, (1000, 250, 501): 0.054}
+    assert cost.predict(BLOCK, 2, CLUSTER, first, second) == pytest.approx((2, 0.088, 0.012, 1.5))
+    with pytest.raises(ValueError, match=r"no time was given for the product \(1000, 250, 501\)"):
+        cost.predict(BLOCK, 2, CLUSTER, first, {})
+
+
 def test_what_cannot_be_predicted_is_refused():
     with pytest.raises(ValueError, match="no time was given"):
         cost.predict(BLOCK, 2, CLUSTER, {})
@@ -39,7 +47,8 @@ def test_what_cannot_be_predicted_is_refused():
         cost.Link("cut", 0, 1)
 
 
-def test_the_book_has_recorded_every_product_that_it_predicts_from():
+@pytest.mark.parametrize(("shapes", "out_dtype"), [(cost.SHAPES, "float16"), (cost.SECOND_SHAPES, "float32")])
+def test_the_book_has_recorded_every_product_that_it_predicts_from(shapes, out_dtype):
     rows = (row for run in measure.recorded() for row in run.rows)
-    timed = {row.shape for row in rows if (row.kernel, row.out_dtype) == ("auto", "float16") and row.ms}
-    assert timed >= set(cost.SHAPES)
+    timed = {row.shape for row in rows if (row.kernel, row.out_dtype) == ("auto", out_dtype) and row.ms}
+    assert timed >= set(shapes)

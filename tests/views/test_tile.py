@@ -20,6 +20,10 @@ def on_the_emulator(monkeypatch):
     monkeypatch.setenv("GEMMBOOK_DEVICE", "emulator")
 
 
+def race():
+    return views.speed_table("matmul", ["tile_plain", "tile_tuned"], 4096, "float16", "float32").text
+
+
 def test_the_books_search_is_fresh_and_its_winner_is_the_default():
     (search,) = searches.recorded("tile_tuned")
     assert not search.stale and search.winner.source == gb.step("matmul", "tile_tuned").source
@@ -30,8 +34,9 @@ def test_the_books_search_is_fresh_and_its_winner_is_the_default():
 
 
 def test_with_no_gpu_the_recorded_times_are_shown_and_nothing_is_called_right():
-    shown = diagrams.race().text
-    assert "Recorded on" in shown and "tile_plain" in shown and "Stale" not in shown
+    shown = race()
+    assert "Recorded on" in shown and "tile_plain" in shown
+    assert "Stale" not in shown and "missing" not in shown
     shown = views.correctness("matmul", "tile_plain", "float16").text
     assert "tile_plain did not execute" in shown and "✓" not in shown
 
@@ -53,7 +58,7 @@ def test_a_gpu_with_neither_compiler_nor_cache_says_so(monkeypatch, tmp_path):
     verdict = views.correctness("matmul", "tile_tuned", "float16")
     for shown in verdict, diagrams.remarks("tile_plain"), diagrams.resources(["tile_tuned"]):
         assert 'pip install ".[tile]"' in shown.text
-    assert "Recorded on" in diagrams.race().text
+    assert "Recorded on" in race()
 
 
 def test_a_wrong_result_is_an_error_since_nbval_would_pass_over_its_line(monkeypatch):

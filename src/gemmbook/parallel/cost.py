@@ -1,8 +1,7 @@
 """A cost model that predicts how an MLP block scales, from measured kernels and stated links.
 
 Nothing here has been checked against a run on several GPUs. It counts the two products and the all-reduce,
-one after the other, and leaves out GELU, the biases and the host's time. The second product has as many FLOPs
-as the first, and is taken to last as long. Times are in milliseconds.
+one after the other, and leaves out GELU, the biases and the host's time. Times are in milliseconds.
 """
 
 from collections.abc import Mapping
@@ -70,6 +69,11 @@ class Block:
         """M, N and K of the column-parallel product, on the rank with the largest shard."""
         return self.tokens, shard_sizes(self.hidden, ranks)[0], self.width
 
+    def second_product(self, ranks: int) -> Shape:
+        """The same for the row-parallel product, whose result is float32."""
+        tokens, hidden, width = self.product(ranks)
+        return tokens, width, hidden
+
     @property
     def reduced_bytes(self) -> int:
         """The size of the float32 sums that the ranks all-reduce."""
@@ -81,6 +85,7 @@ GPT2 = Block("GPT-2", 2048, 768, 3072)
 GPT3 = Block("GPT-3", 2048, 12288, 49152)
 RANKS = (1, 2, 4, 8, 16, 32)
 SHAPES = [block.product(ranks) for block in (GPT2, GPT3) for ranks in RANKS]
+SECOND_SHAPES = [block.second_product(ranks) for block in (GPT2, GPT3) for ranks in RANKS]
 
 
 class Prediction(NamedTuple):
@@ -90,11 +95,28 @@ class Prediction(NamedTuple):
     speedup: float  # over one GPU
 
 
-def predict(block: Block, ranks: int, cluster: Cluster, measured_ms: Mapping[Shape, float]) -> Prediction:
-    """`measured_ms` has one GPU's time for `block.product(ranks)` and for `block.product(1)`."""
+def predict(
+    block: Block,
+    ranks: int,
+    cluster: Cluster,
+    measured_ms: Mapping[Shape, float],
+    second_ms: Mapping[Shape, float] | None = None,
+) -> Prediction:
+    """`measured_ms` has one GPU's time for `block.product(ranks)` and for `block.product(1)`.
+
+    `second_ms` has the same for `block.second_product`. Without it, the two are taken to last as long.
+    """
+
+    def compute_ms(count: int) -> float:
+        first = _time_of(block.product(count), measured_ms)
+        return first + (first if second_ms is None else _time_of(block.second_product(count), second_ms))
+
     communication = cluster.all_reduce_ms(block.reduced_bytes, ranks)
-    whole, shard = block.product(1), block.product(ranks)
-    if missing := {whole, shard} - set(measured_ms):
-        raise ValueError(f"no time was given for the products {sorted(missing)}; `measure.bench` times them")
-    compute = 2 * measured_ms[shard]
-    return Prediction(ranks, compute, communication, 2 * measured_ms[whole] / (compute + communication))
+    compute = compute_ms(ranks)
+    return Prediction(ranks, compute, communication, compute_ms(1) / (compute + communication))
+
+
+def _time_of(shape: Shape, measured_ms: Mapping[Shape, float]) -> float:
+    if shape not in measured_ms:
+        raise ValueError(f"no time was given for the product {shape}; `measure.bench` times it")
+    return measured_ms[shape]

@@ -8,22 +8,21 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from gemmbook import ops
-from gemmbook.measure import recordings, results, searches
+from gemmbook.measure import searches
 from gemmbook.measure.case import Case
 from gemmbook.measure.compiling import in_parallel
 from gemmbook.measure.tuner import Search, Trial
-from gemmbook.runtime import Kernel, sources
+from gemmbook.runtime import Kernel
 from gemmbook.runtime.choice import EMULATOR
 from gemmbook.runtime.program import HOPPER, Program
 from gemmbook.runtime.tile import MissingCompiler
 from gemmbook.views.charts import captioned, notice
 from gemmbook.views.display import Display, Picture, figure, remark, table, varies
 from gemmbook.views.drawing import label, matrix, sketch
-from gemmbook.views.measurements import describe, rate, significant, speeds
+from gemmbook.views.measurements import describe
 from gemmbook.views.style import COLOUR_A, COLOUR_B, COLOUR_C, GREY, PALE, RED, SEQUENTIAL, canvas, ink_on
 
 _REMARK = re.compile(r'remark\[\w+\]: (.*)\n.*":(\d+):\d+\n((?:[ \t]+[|=].*(?:\n|$))*)')
-_STEPS = "tile_plain", "tile_tuned"
 _PLACE = re.compile(r"loc\(.*?\): ")
 
 
@@ -93,23 +92,6 @@ def compiled(kernel: str | Kernel) -> Program:
         calls = Case.of("matmul", 256, step.dtypes[0]).plan(step, EMULATOR).calls
         kernel = next(call for call in calls if call.main).variant.compile(HOPPER)
     return kernel.program(HOPPER)
-
-
-def race() -> Display:
-    """Both kernels beside cuBLAS at 4096³: timed on a GPU that can run them, and otherwise as recorded."""
-    case = Case.of("matmul", 4096, "float16", "float32")
-    rows, caption = speeds("matmul", _STEPS, case.shape, case.dtype, case.out_dtype)
-    times = [(row.kernel, row.ms, row.share) for row in rows]
-    if len(times) < len(_STEPS):  # the book has no whole run of them, but it has their times
-        kept = recordings.load(min(results.BOOK_RESULTS.glob("*/timings/tile.json")))
-        times = [(row["kernel"], row["ms"], row["share"]) for row in kept.data["rows"]]
-        stale = kept.code_hash != sources.code_hash(ops.step("matmul", name).source for name, *_ in times)
-        caption = f"Not executed here. Recorded on the {kept.provenance}. {kept.data['method']}"
-        caption += " Stale: the code has changed since." * stale
-    body = [[name, *map(significant, (ms, ms and rate(case, ms), share))] for name, ms, share in times]
-    return varies(
-        table(["kernel", "ms", "TFLOP/s", "× cuBLAS"], body, caption=f"{describe(case)}. {caption}")
-    )
 
 
 def search(found: str | Search) -> Picture:
