@@ -123,6 +123,12 @@ def test_an_empty_run_is_not_recorded(tmp_path):
         results.record(run(), tmp_path)
 
 
+def test_some_of_the_books_rows_may_be_asked_for():
+    expected = [row for run in results.recorded() for row in run.rows if row.kernel == "shifted"]
+    chosen = results.recorded(only=lambda row: row.kernel == "shifted")
+    assert [row for run in chosen for row in run.rows] == expected != []
+
+
 def test_the_books_results_are_validated_and_recorded_once():
     rows = [(run.gpu, row) for run in results.recorded() for row in run.rows]
     assert rows and all(row.validated and row.ms for _, row in rows)

@@ -28,7 +28,11 @@ def run(*rows, gpu="Big GPU"):
 def results(monkeypatch):
     runs = []
     monkeypatch.setenv("GEMMBOOK_DEVICE", "emulator")
-    monkeypatch.setattr(measure, "recorded", lambda: runs)
+
+    def recorded(only):
+        return [replace(run, rows=list(filter(only, run.rows))) for run in runs]
+
+    monkeypatch.setattr(measure, "recorded", recorded)
     return runs
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.resources import files
@@ -79,7 +80,8 @@ def save(run: Run, path: Path) -> None:
         draft.write_text(json.dumps(run.as_dict(), indent=1) + "\n", encoding="utf-8")
 
 
-def load(path: Path) -> Run:
+def load(path: Path, only: Callable[[Row], bool] = lambda row: True) -> Run:
+    """A saved run. Finding whether a row is stale takes time, so `only` can choose which are kept."""
     try:
         fields = read_versioned(path, FORMAT)
         run = Run(**{**fields, "rows": []})
@@ -87,15 +89,16 @@ def load(path: Path) -> Run:
             raise ValueError("versions is not a table of names")
         for stored in fields["rows"]:
             row = _checked(Row(**{**stored, "shape": tuple(stored["shape"])}))
-            run.rows.append(replace(row, stale=_is_stale(run, row)))
+            if only(row):
+                run.rows.append(replace(row, stale=_is_stale(run, row)))
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a readable result file: {error}") from None
     return run
 
 
-def recorded() -> list[Run]:
-    """The book's own measurements."""
-    return [load(path) for path in sorted(BOOK_RESULTS.glob("*/*.json"))]
+def recorded(only: Callable[[Row], bool] = lambda row: True) -> list[Run]:
+    """The book's own measurements, with the rows that `only` accepts."""
+    return [load(path, only) for path in sorted(BOOK_RESULTS.glob("*/*.json"))]
 
 
 def new_path(run: Run) -> Path:

@@ -68,9 +68,8 @@ def recorded_speeds(wanted: Sequence[tuple[str, Case]]) -> Speeds:
     """The book's own figures for pairs of a kernel and a case, all from the GPU that has most of them."""
     found = {
         (run.gpu, row.kernel, row.case): (run, row)
-        for run in measure.recorded()
+        for run in measure.recorded(only=lambda row: (row.kernel, row.case) in wanted)
         for row in run.rows
-        if (row.kernel, row.case) in wanted
     }
     if not found:
         return Speeds([], "The book has no recorded speeds for this. Run the cell on a GPU to measure them.")
