@@ -71,5 +71,5 @@ def test_tolerance_admits_a_plain_float32_sum(k, seed, out_dtype):
 
 
 def test_tolerance_refuses_a_dropped_term_in_a_long_sum():
-    a, b, _ = (x.astype(np.float64) for x in random_operands(Case.of("matmul", (16, 16, 4096)), np))
+    a, b = (x.astype(np.float64) for x in random_operands(Case.of("matmul", (16, 16, 4096)), np)[:2])
     assert (abs(a[:, 1:] @ b[1:] - a @ b) > tolerance(a, b, np.float32)).mean() > 0.75
