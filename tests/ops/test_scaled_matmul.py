@@ -134,6 +134,25 @@ def test_quantize_is_what_numpy_gives(fp8, device, view, axis, rows, cols):
     assert_same(q, (wide / expected).astype(fp8))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+@pytest.mark.parametrize("axes", [(None, None), (-1, -2)])
+def test_from_float32_to_a_result_without_leaving_the_gpu(library, axes):
+    import cupy
+
+    def multiply_in_fp8(x, w):
+        (a, scale_a), (b, scale_b) = gb.quantize(x, axis=axes[0]), gb.quantize(w, "e5m2", axis=axes[1])
+        return gb.scaled_matmul(a, b, scale_a, scale_b, out_dtype=np.float32)
+
+    x, w = (np.random.default_rng(0).standard_normal(shape, np.float32) for shape in [(70, 200), (200, 90)])
+    xp = pytest.importorskip(library)
+    if library == "torch" and not xp.cuda.is_available():
+        pytest.skip("needs PyTorch's CUDA build")
+    result = multiply_in_fp8(*(xp.from_dlpack(cupy.asarray(each)) for each in (x, w)))
+    assert type(result).__module__.startswith(library)
+    assert_same(cupy.from_dlpack(result).get(), multiply_in_fp8(x, w))
+
+
 def test_quantize_on_batches_zeros_and_what_is_not_finite(device):
     x = np.random.default_rng(0).standard_normal((2, 3, 20), np.float32)
     x[0, 0], x[1, 1, 4], x[1, 2, 5] = 0, np.inf, np.nan

@@ -132,6 +132,8 @@ def empty_like(array: Array, shape: tuple[int, ...], dtype: np.dtype) -> Any:
     library = sys.modules[array.library]
     if array.library == "torch":
         return library.empty(shape, dtype=getattr(library, dtype.name), device=array.owner.device)
+    if dtype.itemsize == 1:  # CuPy can hold FP8, but will not allocate it
+        return library.empty(shape, np.uint8).view(dtype)
     return library.empty(shape, dtype)
 
 
