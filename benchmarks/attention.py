@@ -18,7 +18,7 @@ from gemmbook.runtime.choice import get_gpu
 
 BACKENDS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "FlashAttention": SDPBackend.FLASH_ATTENTION}
 WIDE = ["flash_wgmma", "flash_overlapped", "flash_pingpong(BN=160)"]
-NARROW = ["flash_overlapped", "flash_pingpong(BM=192)", "flash_pingpong(STAGES=3)"]
+NARROW = ["flash_overlapped", "flash_pingpong(BM=128)", "flash_pingpong(STAGES=3)"]
 
 # The batch, the heads of q and of k, the queries, the keys and the width; the mask; and the variants.
 CASES = [

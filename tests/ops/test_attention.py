@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gemmbook as gb
+from gemmbook.measure.case import Case
 from gemmbook.ops.attention import reference
 from gemmbook.plan.elements import BFLOAT16, FLOAT16, FLOAT32
 from gemmbook.runtime.emulated import Emulator
@@ -70,6 +71,22 @@ def test_a_persistent_block_takes_several_tiles_or_pairs_of_them(causal):
     inputs = arrays(300, 300, heads=(3, 1))
     assert "flash_pingpong: grid (2,)" in gb.explain("attention", *inputs, device=small, causal=causal)
     check(small, inputs, causal=causal)
+
+
+@pytest.mark.parametrize(
+    ("shape", "rows"),
+    [((4, 32, 4096, 64, 4096), 192), ((1, 1, 4096, 64, 4096), 128), ((4, 32, 4096, 128, 4096), 128)],
+)
+def test_long_narrow_heads_get_a_third_consumer_if_they_fill_the_gpu(shape, rows):
+    [call] = Case.of("attention", shape, "bf16").plan("auto", Emulator(90)).calls
+    assert call.block == (2 * rows + 128,)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_three_consumers(causal, device):
+    step = gb.step("attention", "flash_pingpong").with_parameters(BM=192)
+    skip_unless_runnable(step, device)
+    check(device, arrays(401, 450, heads=(2, 1)), step, causal=causal)
 
 
 @each_step

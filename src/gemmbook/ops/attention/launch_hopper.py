@@ -12,6 +12,8 @@ from gemmbook.ops.steps import Step
 from gemmbook.plan.launches import Call, Mapped, Plan
 from gemmbook.plan.operands import View, ceil_div
 
+_LONG, _GAIN = 2048, 1.15  # from so many keys, an H100 gets through queries this much faster with BM = 192
+
 
 def _suits_tma(view: View) -> bool:
     steps = [stride for size, stride in zip(view.shape, view.strides, strict=True) if size > 1]
@@ -26,11 +28,29 @@ def _mapped(view: View, rows: int) -> Mapped:
     return Mapped.of(replace(view, strides=(*strides, 1)), (1, 1, rows, PANEL))
 
 
+def _jobs(heads: Heads, rows: int, room: int) -> tuple[int, int, bool]:
+    """A head's tiles of so many queries, the jobs that they make, and whether a job is a pair of them."""
+    tiles = ceil_div(heads.queries, rows)
+    paired = heads.causal and heads.tiles(rows) > room and heads.keys < 2 * heads.queries
+    return tiles, ceil_div(tiles, 2) if paired else tiles, paired
+
+
+def _wants_three_consumers(heads: Heads, room: int) -> bool:
+    """A narrow head has much softmax to its products, and a third consumer hides more of it."""
+
+    def queries_in_turn(rows: int) -> int:
+        _, in_head, paired = _jobs(heads, rows, room)
+        return ceil_div(heads.count * in_head, room) * rows * (1 + paired)
+
+    return heads.keys >= _LONG and queries_in_turn(192) < _GAIN * queries_in_turn(128)
+
+
 def _launch(plan: Plan, step: Step, heads: Heads) -> None:
-    p, room = step.constants, plan.device.multiprocessors
-    tiles = ceil_div(heads.queries, p.BM)
-    paired = heads.causal and heads.tiles(p.BM) > room and heads.keys < 2 * heads.queries
-    in_head = ceil_div(tiles, 2) if paired else tiles
+    room = plan.device.multiprocessors
+    if step.overrides == {"D": 64} and _wants_three_consumers(heads, room):
+        step = step.with_parameters(BM=192)
+    p = step.constants
+    tiles, in_head, paired = _jobs(heads, p.BM, room)
     count = heads.count * in_head
     jobs = np.array([*words([in_head, heads.q.shape[1], heads.group]), count, tiles, paired], np.uint32)
     maps = map(_mapped, heads.views, (p.BM, p.BN, p.BN, 16))
