@@ -155,7 +155,7 @@ def every_op(x, w, bias):
     return gb.copy(gb.transpose(gb.softmax(h), kernel=TILED)), *rough
 
 
-TILED = gb.step("transpose", "tiled")
+TILED = gb.step("transpose", "tiled") if torch.__version__ >= "2.13" else "tiled"
 
 
 def test_every_op_compiles_once_for_all_sizes(random):

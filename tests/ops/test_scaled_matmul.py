@@ -150,7 +150,8 @@ def test_from_float32_to_a_result_without_leaving_the_gpu(library, axes):
         pytest.skip("needs PyTorch's CUDA build")
     result = multiply_in_fp8(*(xp.from_dlpack(cupy.asarray(each)) for each in (x, w)))
     assert type(result).__module__.startswith(library)
-    assert_same(cupy.from_dlpack(result).get(), multiply_in_fp8(x, w))
+    # On the host, one scale a tensor is a number, and the two are multiplied together first.
+    np.testing.assert_allclose(cupy.from_dlpack(result).get(), multiply_in_fp8(x, w), rtol=2**-22)
 
 
 def test_quantize_on_batches_zeros_and_what_is_not_finite(device):
