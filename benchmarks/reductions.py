@@ -24,6 +24,9 @@ from gemmbook.runtime.choice import get_gpu
 SHAPES = {
     (32768, 4096): ["in_registers(LOADS=2)", "in_registers(LOADS=1)", "in_registers(BLOCK=256)"],
     (524288, 32): ["in_registers(BLOCK=256)"],
+    (262144, 49): [],
+    (262144, 77): [],
+    (131072, 127): [],
     (262144, 128): ["in_registers(BLOCK=256)"],
     (131072, 197): ["in_registers(LOADS=2)"],
     (8192, 768): ["in_registers(LOADS=2)"],

@@ -178,6 +178,12 @@ def test_a_row_fits_its_threads_registers(n, dtype, loads):
     assert shares.chunks * shares.width <= 32 and shares.threads <= 1024
 
 
+@pytest.mark.parametrize("n", [49, 77, 127, 255])
+def test_odd_short_rows_get_a_sector_of_lanes_and_a_larger_block(n):
+    shares = geometry.whole_rows([View(0, (5, n), (n, 1), np.dtype(bfloat16))], 4, 128)
+    assert shares.lanes * 2 >= 32 and shares.threads == 256
+
+
 def test_a_benchmark_and_a_tuning_never_take_a_step_that_cannot_serve(monkeypatch):
     assert ladder(Case.of("layer_norm", (2, 40000)), Emulator(90)) == ["two_pass", "split", "auto"]
     for winner, taken in ("atomic", "split"), ("in_registers", "split"), ("online", "online"):

@@ -8,6 +8,8 @@ from gemmbook.plan.operands import View, ceil_div, round_up
 MOST_THREADS, MOST_VALUES = 1024, 32  # a block this large leaves each thread 64 registers
 LONGEST = MOST_THREADS * MOST_VALUES  # the row that one block can hold
 _ACCESS, _LINE = 16, 128  # bytes
+_WORTH_A_BLOCK = 4096  # with fewer bytes to a block, an H100 moves them faster than it can start blocks
+_WARP = 32
 
 
 class RowGeometry(NamedTuple):
@@ -33,11 +35,17 @@ class RowGeometry(NamedTuple):
 def whole_rows(views: Sequence[View], loads: int, block: int) -> RowGeometry:
     """The fewest threads that hold a row of up to LONGEST, with about `loads` times 16 bytes in each."""
     width, most = _chunks(views, loads)
-    in_row = views[0].shape[-1] // width
+    length, size = views[0].shape[-1], views[0].dtype.itemsize
+    in_row = length // width
     # A row's lanes should cover a cache line with one access, unless that leaves each too little to load.
-    few = max(ceil_div(in_row, 2 if width * views[0].dtype.itemsize == _ACCESS else 4), min(in_row, 2))
-    lanes = min(_power_of_two(max(ceil_div(in_row, most), min(few, _LINE // _ACCESS))), MOST_THREADS)
+    few = max(ceil_div(in_row, 2 if width * size == _ACCESS else 4), min(in_row, 2))
+    wanted = max(ceil_div(in_row, most), min(few, _LINE // _ACCESS))
+    if width * size < _ACCESS:  # with few lanes, narrow chunks touch many sectors and use little of each
+        wanted = max(wanted, min(ceil_div(in_row, 6), _WARP))
+    lanes = min(_power_of_two(wanted), MOST_THREADS)
     chunks = ceil_div(in_row, lanes)
+    if lanes <= block and block // lanes * length * size < _WORTH_A_BLOCK:
+        block = max(block, 256)
     return RowGeometry(max(block, lanes), lanes, chunks if chunks <= 8 else round_up(chunks, 4), width)
 
 
