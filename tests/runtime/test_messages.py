@@ -42,6 +42,13 @@ def test_a_fault_in_a_header_names_both_lines(tmp_path, inlining):
     ]
 
 
+def test_a_fault_in_an_asm_of_several_lines_quotes_its_first(tmp_path):
+    asm = 'asm volatile("{ .reg .b32 r;"\n" st.u32 [%0], 1; }"\n:\n: "l"(x + i)\n: "memory");'
+    kernel = with_header(tmp_path, HEADER.replace("x[i] = T(1) << 1;", asm), INLINING="__forceinline__")
+    with pytest.raises(gb.KernelFault, match=r"parts.cuh, line 2:\n +2 \| asm volatile"):
+        kernel.launch(1, 1, (np.zeros(4, np.int32), 4), device="emulator")
+
+
 def test_an_error_in_a_template_opens_with_the_readers_line(tmp_path):
     with pytest.raises(gb.CompileError) as caught:
         with_header(tmp_path, TYPE="float", SPARE="int spare;")

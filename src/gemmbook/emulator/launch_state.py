@@ -68,11 +68,19 @@ class LaunchState:
                 header = max(
                     namesakes, key=lambda each: len(posixpath.commonprefix([each[::-1], path[::-1]]))
                 )
-                quote = _quoted(self.headers[header].split("\n"), line)
-                return f"\nThe call leads to {name}, line {line}:{quote}"
+                lines = self.headers[header].split("\n")
+                start = _start_of_asm(lines, line)
+                return f"\nThe call leads to {name}, line {start}:{_quoted(lines, start)}"
             if line == statement.line:
                 break
         return ""
+
+
+def _start_of_asm(lines: list[str], line: int) -> int:
+    """Newer compilers place an `asm` statement of several lines among its operands, and not at its start."""
+    while 1 < line <= len(lines) and lines[line - 1].lstrip().startswith((":", '"')):
+        line -= 1
+    return line
 
 
 def _quoted(lines: list[str], line: int | None) -> str:
