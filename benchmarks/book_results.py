@@ -35,6 +35,8 @@ PADDED = ["4095x4093x4097", "4095x4096x4104", "4096x50264x768"]
 ALIGNMENTS = [(4096, 4096, k) for k in (4096, 4097, 4098, 4100, 4104)]
 SWAPS = ["hopper(BM=128, BN=128, CLUSTER_M=2)", "hopper(BM=128, BN=72, CLUSTER_M=1, SWAP=1)", "auto"]
 SPLITS = [f"hopper(BM=64, BN=128, CLUSTER_M=2, SPLITS={splits})" for splits in (1, 2, 4, 8, 16)]
+LARGE_TILE = [f"hopper(BM=128, BN=128, CLUSTER_M=1, PRODUCERS={warps})" for warps in (1, 4)]
+SMALL_TILE = [f"hopper(BM=64, BN=32, CLUSTER_M=1, PRODUCERS={warps})" for warps in (1, 4)]
 ATTENTION = ["unfused", "flash", "flash_mma", "flash_wgmma", "flash_overlapped", "flash_pingpong"]
 RAGGED = (16383, 16385)
 STAIRCASE = [(4096, n, 4096) for n in range(768, 3329, 128)]
@@ -59,6 +61,8 @@ def sittings():
     yield "matmul", ["auto"], [*ALIGNMENTS, *PADDED], "fp16"
     yield "matmul", SWAPS, ["200x4608x3584"], "bf16"
     yield "matmul", SPLITS, ["512x512x16384"], "fp16"
+    yield "matmul", LARGE_TILE, ["1280x1536x384"], "bf16"
+    yield "matmul", SMALL_TILE, ["256x512x4096"], "bf16"
     yield "matmul", ["overlapped", "auto"], STAIRCASE, "fp16"
     yield "tf32_matmul", None, [4096], "fp32"
     yield "split_matmul", None, [4096], "fp32"

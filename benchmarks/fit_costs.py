@@ -4,6 +4,7 @@
 
 A model only has to rank the schedules of one shape, and chiefly the good ones. So most of a shape's mean
 error is forgiven, and a schedule counts for less the further it is from the best, in truth and by the model.
+For `hopper`, the constants are then moved a little further, to lose the least time by the model's choices.
 """
 
 import json
@@ -11,7 +12,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, minimize
 
 from gemmbook.ops.matmul import hopper_model, tile_model
 
@@ -92,7 +93,7 @@ def fit(records, owners, start, predict):
     def errors(steps, weights):
         error = np.log(predict(start * np.exp(steps))) - truth
         mean = np.add.reduceat(error * weights, firsts) / np.add.reduceat(weights, firsts)
-        return np.concatenate([np.sqrt(weights) * (error - 0.8 * mean[owners]), 0.02 * steps])
+        return np.concatenate([np.sqrt(weights) * (error - 0.8 * mean[owners]), 0.05 * steps])
 
     for _ in range(3):
         weights = 0.03 + np.maximum(nearness(truth), nearness(np.log(predict(values))))
@@ -101,6 +102,26 @@ def fit(records, owners, start, predict):
         ).x
         values = start * np.exp(steps)
     return values
+
+
+def choose_better(records, owners, start, predict):
+    """Lessen the regret of a choice that is spread over the cheapest schedules, so that it has a gradient."""
+    truth = np.log([time for record in records for *_, time in record["times"]])
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+    regret = np.minimum(truth - np.minimum.reduceat(truth, firsts)[owners], 0.4)
+    near = np.exp(-4 * regret)
+
+    def means(values, weights):
+        return np.add.reduceat(values * weights, firsts) / np.add.reduceat(weights, firsts)
+
+    def loss(steps):
+        predicted = np.log(predict(start * np.exp(steps)))
+        chances = np.exp(-70 * (predicted - np.minimum.reduceat(predicted, firsts)[owners]))
+        error = predicted - truth - 0.4 * means(predicted - truth, near)[owners]
+        misfit = np.average(np.minimum(error**2, 0.09), weights=near)
+        return 100 * (means(regret + 3 * regret**2, chances).mean() + 2 * misfit + 2e-4 * steps @ steps)
+
+    return start * np.exp(minimize(loss, np.zeros(len(start)), method="L-BFGS-B", options={"maxiter": 35}).x)
 
 
 def report(records, owners, predicted):
@@ -121,5 +142,7 @@ if __name__ == "__main__":
     records, owners = load(sys.argv[1], sys.argv[2:])
     start, predict, show = (hopper if sys.argv[1] == "hopper" else tiles)(records, owners)
     values = fit(records, owners, start, predict)
+    if sys.argv[1] == "hopper":
+        values = choose_better(records, owners, values, predict)
     show(values)
     report(records, owners, predict(values))

@@ -24,6 +24,7 @@ from gemmbook.ops.matmul.hopper_schedules import Traits, table
 from gemmbook.runtime.choice import get_gpu
 
 SQUARES = 256, 512, 768, 1024, 1280, 1536, 2048, 3072, 4096
+LONG = 70  # microseconds. A brief sample of a longer call shows the clock's swings more than the schedule
 
 
 def hopper_schedules(layer, gpu):
@@ -88,7 +89,8 @@ def main():
 
     summary = {}
     for (group, layer, inputs, tried), some in zip(work, steps, strict=True):
-        timings, cublas = contest(layer, some, gpu, warmup=0, iters=3, validate=True, brief=True)
+        brief = tried[0][0] < LONG
+        timings, cublas = contest(layer, some, gpu, warmup=0, iters=3, validate=True, brief=brief)
         if None in timings:
             print(f"WRONG: {some[timings.index(None)].label} on {layer}", flush=True)
             continue

@@ -60,9 +60,11 @@ struct HopperGemm {
     if (warpgroup == CONSUMERS) {
       if constexpr (CONSUMERS > 1) lower_registers<40>();
       Producer<HopperGemm> producer(ring, warp % 4, A, B, scheduler);
-      if (producer.is_chosen())
+      if (producer.is_chosen()) {
         do producer.load(tile);
         while (scheduler.next(tile));
+        producer.wait_for_last_releases();
+      }
     } else {
       if constexpr (CONSUMERS > 1) raise_registers<232>();
       Consumer consumer{ring, warpgroup, 0, schedule.sharers()};
@@ -75,6 +77,5 @@ struct HopperGemm {
       } while (scheduler.next(tile));
       epilogue.drain();
     }
-    if (schedule.blocks() > 1) cluster_meet();  // another block may still arrive on this one's barriers
   }
 };

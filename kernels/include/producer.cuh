@@ -1,5 +1,6 @@
 // The producer: a warpgroup that keeps the ring full, by TMA. One thread takes some 300 cycles to ask for a stage,
-// and a small tile is multiplied in less, so the four warps take the steps in turn.
+// and a small tile is multiplied in less, so up to four warps take the steps in turn. A large tile does better with
+// one: the stages that several ask for at the start come in all mixed up, and the first is complete much later.
 #pragma once
 #include "pipeline.cuh"
 #include "scheduler.cuh"
@@ -62,7 +63,7 @@ struct Producer {
 
   __device__ Producer(typename Config::Pipeline ring, int warp, const TensorMap& A, const TensorMap& B, const Scheduler& s)
       : ring(ring), a(A, s.work.M, s.schedule.n.value, s.n, s.rank(s.m, 0, s.k), s.schedule.m.value),
-        b(B, s.work.N, s.schedule.m.value, s.m, s.rank(0, s.n, s.k), 1), warps(min(4, ring.count)), skipped(warp) {
+        b(B, s.work.N, s.schedule.m.value, s.m, s.rank(0, s.n, s.k), 1), warps(s.schedule.producers), skipped(warp) {
     this->ring.index = warp;
   }
 
@@ -91,5 +92,13 @@ struct Producer {
       b.load(stage.b, tile.matrix.b, tile.col * Config::BN, step * PANEL, full);
     }
     skipped = step - end;
+  }
+
+  // A block must not leave while another's consumers may still arrive on its barriers. So wait for one more lap.
+  __device__ void wait_for_last_releases() {
+    if (a.sharers * b.sharers == 1) return;
+#pragma unroll 1
+    for (int step = skipped; step < ring.count; step += warps, ring.advance(warps))
+      ring.empty[ring.index].wait(ring.parity ^ 1);
   }
 };

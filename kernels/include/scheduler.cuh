@@ -6,7 +6,7 @@
 // their loads; k such groups share the same tiles, and cut their k between them.
 struct Schedule {
   Divisor m, n, k;
-  int clusters, stages, early_steps;
+  int clusters, stages, early_steps, producers;
 
   __device__ int sharers() const { return m.value * n.value; }
   __device__ int blocks() const { return sharers() * k.value; }

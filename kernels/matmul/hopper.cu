@@ -77,9 +77,11 @@ hopper(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap B,
 
   if (warpgroup == CONSUMERS) {
     if constexpr (CRAMPED) lower_registers<CONSUMERS == 3 ? 32 : 40>();
-    if (producer.is_chosen())
+    if (producer.is_chosen()) {
       do producer.load(tile);
       while (scheduler.next(tile));
+      producer.wait_for_last_releases();
+    }
     if (splitting) make_room_for_sums(schedule), cluster_sync();
   } else {
     if constexpr (CRAMPED) raise_registers<RAISED>();
@@ -101,6 +103,4 @@ hopper(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap B,
     } while (scheduler.next(tile));
     epilogue.drain();
   }
-  // Stay until no other block can still arrive on this one's barriers.
-  if (!splitting && schedule.blocks() > 1) cluster_meet();
 }

@@ -41,10 +41,7 @@ def finding(name: str) -> Observation:
 
 def recorded(name: str) -> Observation:
     """The book's own run of an experiment."""
-    try:
-        recording = experiments.recorded(name)
-    except FileNotFoundError:
-        return Observation({}, "The book has no recording of this. Run the cell on a GPU to measure it.")
+    recording = experiments.recorded(name)
     stale = " Stale: the code has changed since." * recording.stale
     return Observation(recording.data, f"Recorded on the {recording.provenance}.{stale}")
 

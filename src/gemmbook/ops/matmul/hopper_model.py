@@ -21,37 +21,42 @@ from gemmbook.plan.operands import ceil_div
 class Costs(NamedTuple):
     """Microseconds, unless a comment says otherwise. A square is 64×64 sums, and a panel 64×64 elements."""
 
-    square: float = 0.0685  # one step on the tensor cores
-    narrow: float = 0.0268  # wgmma's reading of a panel from shared memory
-    step: float = 0.0437  # a multiprocessor's intake: for a step,
-    panel: float = 0.0394  # for each of its panels,
-    zeros: float = 0.0184  # and for a panel's worth of rows past the edge
-    paired: float = 0.195  # more, as a share, once both multiprocessors of a pair are at work
-    latency: float = 0.709  # from asking for a stage to having it
-    l2: float = 0.0541  # a panel for every multiprocessor, at the most that L2 can do
-    queueing: float = 0.0247  # the same, as it delays others
-    straddling: float = 1.96  # a factor on those two
-    tile: float = 0.344
-    store: float = 0.0903  # a square, through the staging buffers
-    ragged_store: float = 2.78  # more, as a share, for columns that a last strip repeats
-    hidden_store: float = 0.035  # behind the next tile
-    lane_store: float = 0.0244  # more, without TMA
-    direct_store: float = 0.655  # straight from registers
-    megabyte: float = 0.332  # to or from DRAM
-    again: float = 0.136  # more, as a share, for a matrix that several clusters read
-    uneven: float = 0.186  # likewise, while a few blocks finish alone
-    start: float = 1.52
-    fill: float = 0.164  # more, for each panel of the first stage
-    late: float = 0.391  # more, for setting up after the previous kernel has left
-    cluster: float = 0.206  # more, for a cluster
-    crowded: float = 0.058  # and for each of its blocks, if they share multiprocessors
-    gather: float = 0.517  # the sums of a split in a cluster
-    gather_square: float = 0.759
-    finish: float = 1.07  # those of a split that a second kernel adds up
-    finish_part: float = 0.0311
-    finish_megabyte: float = 0.52
-    sharpness: float = 5.44  # of the corner where one limit takes over from another
-    memory_sharpness: float = 3.07
+    square: float = 0.0849  # one step on the tensor cores
+    narrow: float = 0.0521  # wgmma's reading of a panel from shared memory
+    step: float = 0.1  # a multiprocessor's intake: for a step,
+    panel: float = 0.0265  # for each of its panels,
+    zeros: float = 0.0243  # and for a panel's worth of rows past the edge
+    paired: float = 0.0788  # more, as a share, once both multiprocessors of a pair are at work
+    latency: float = 0.572  # from asking for a stage to having it
+    loaded: float = 0.598  # more, as a share, while DRAM is busy
+    l2: float = 0.097  # a panel for every multiprocessor, at the most that L2 can do
+    queueing: float = 0.000866  # the same, as it delays others
+    straddling: float = 1.63  # a factor on those two
+    bunched: float = 0.21  # how much of its idle room the chip's fullest group loses, past half full
+    burst: float = 0.257  # more on L2's limit, as a share, if one block multicasts a whole slab of B
+    tile: float = 0.467
+    store: float = 0.0777  # a square, through the staging buffers
+    ragged_store: float = 2.68  # more, as a share, for columns that a last strip repeats
+    half_sectors: float = 0.605  # likewise, for rows of a tile that end inside a sector
+    hidden_store: float = 0.103  # behind the next tile
+    lane_store: float = 0.0343  # more, without TMA
+    direct_store: float = 0.487  # straight from registers
+    megabyte: float = 0.308  # to or from DRAM
+    again: float = 0.133  # more, as a share, for each doubling of the clusters that read a matrix
+    uneven: float = 0.101  # likewise, while a few blocks finish alone
+    start: float = 0.956
+    fill: float = 0.204  # more, for each panel of the first stage
+    late: float = 0.52  # more, for setting up after the previous kernel has left
+    cluster: float = 0.0965  # more, for a cluster,
+    large_cluster: float = 0.104  # for one of more than four blocks,
+    crowded: float = 0.038  # and for each of its blocks, if they share multiprocessors
+    gather: float = 0.385  # the sums of a split in a cluster
+    gather_square: float = 1.74
+    finish: float = 0.87  # those of a split that a second kernel adds up
+    finish_part: float = 0.0747
+    finish_megabyte: float = 0.595
+    sharpness: float = 5.65  # of the corner where one limit takes over from another
+    memory_sharpness: float = 3.76
 
 
 H100 = Costs()  # benchmarks/fit_costs.py prints these values, from times on that GPU
@@ -79,13 +84,14 @@ def microseconds(
     crowd = ceil_div(running, clusters_that_fit(size, 1, multiprocessors))  # blocks on one multiprocessor
     share = running * size / multiprocessors
 
-    step = _step(schedule, m, n, crowd, share, waves, t, cost)
-    work = waves * (steps * step + cost.tile) + (cluster_k == 1) * _stores(schedule, waves, steps, t, cost)
     memory = _memory(schedule, m, n, k, share, t, cost)
+    step = _step(schedule, m, n, crowd, share, waves, memory / (waves * steps), t, cost)
+    work = waves * (steps * step + cost.tile) + (cluster_k == 1) * _stores(schedule, waves, steps, t, cost)
 
     # Blocks that find no room beside the previous kernel's must set up after it, with the GPU waiting.
     cramped = np.clip(2 * share / blocks - 1, 0, 1)
-    setting_up = cost.late * cramped + (size > 1) * (cost.cluster + cost.crowded * size * (crowd - 1))
+    clustering = cost.cluster + cost.large_cluster * (size > 4) + cost.crowded * size * (crowd - 1)
+    setting_up = cost.late * cramped + (size > 1) * clustering
     start = cost.start + setting_up + cost.fill * (bm + bn) / 64
     gather = cost.gather + squares * (cost.gather_square + cost.direct_store / cluster_k)
     finish = cost.finish + splits * (cost.finish_part + cost.finish_megabyte * 4e-6 * m * n * t.batch)
@@ -93,7 +99,9 @@ def microseconds(
     return start + slowest(cost.memory_sharpness, work, memory) + adding_up
 
 
-def _step(s: Schedule, m: Any, n: Any, crowd: Any, share: Any, waves: Any, t: Traits, cost: Costs) -> Any:
+def _step(
+    s: Schedule, m: Any, n: Any, crowd: Any, share: Any, waves: Any, memory: Any, t: Traits, cost: Costs
+) -> Any:
     """A step waits for the tensor cores, the multiprocessor's intake, L2, or a stage's round trip."""
     (rows, cols), along_k = s.sides(m, n), t.along_k(s.SWAP)
     a_panels, b_panels = s.BM / 64, loaded_width(s.BN, along_k) / 64
@@ -105,10 +113,13 @@ def _step(s: Schedule, m: Any, n: Any, crowd: Any, share: Any, waves: Any, t: Tr
     a_straddles = np.where(s.SWAP, t.b_straddles, t.a_straddles)
     b_straddles = np.where(s.SWAP, t.a_straddles, t.b_straddles) | (~along_k & (s.BN % 64 > 0))
     a_traffic = a_panels / s.CLUSTER_N * cost.straddling**a_straddles
-    traffic = share * (a_traffic + b_panels / s.CLUSTER_M * cost.straddling**b_straddles)
+    fullest = share + np.minimum(cost.bunched, 1) * (share > 0.5) * np.maximum(1 - share, 0)
+    traffic = fullest * (a_traffic + b_panels / s.CLUSTER_M * cost.straddling**b_straddles)
+    l2 = cost.l2 * traffic * (1 + cost.burst * along_k * (s.CLUSTER_M > 1))
 
-    trip = cost.latency / (most_stages(s.BM, s.BN, along_k, s.BLOCKS) - 1)
-    step = slowest(cost.sharpness, crowd * tensor, crowd * intake, cost.l2 * traffic, trip)
+    latency = cost.latency * (1 + cost.loaded * np.minimum(memory / np.maximum(tensor, intake), 1))
+    trip = latency / (most_stages(s.BM, s.BN, along_k, s.BLOCKS) - 1)
+    step = slowest(cost.sharpness, crowd * tensor, crowd * intake, l2, trip)
     return step + cost.queueing * traffic
 
 
@@ -118,6 +129,7 @@ def _stores(s: Schedule, waves: Any, steps: Any, t: Traits, cost: Costs) -> Any:
     by_lanes = cost.lane_store * (1 - t.c_aligned)
     store = np.where(staged, cost.store * t.c_bytes / 2 + by_lanes, cost.direct_store)
     store = store * (1 + cost.ragged_store * (-s.BN % 64) / s.BN * (s.BN > 64))
+    store = store * (1 + cost.half_sectors * (1 - s.SWAP) * (s.BN % 16 > 0))
     hidden = staged & (t.c_bytes == 2) & (steps >= s.BN / 64) & ((s.BM < 192) | (s.BN <= 160))
     return s.BM * s.BN / 64**2 * (store + (waves - 1) * np.where(hidden, cost.hidden_store + by_lanes, store))
 
@@ -125,7 +137,7 @@ def _stores(s: Schedule, waves: Any, steps: Any, t: Traits, cost: Costs) -> Any:
 def _memory(s: Schedule, m: Any, n: Any, k: Any, share: Any, t: Traits, cost: Costs) -> Any:
     """DRAM supplies each matrix at least once, and does best on one that only one cluster asks for."""
     (rows, cols), (down, across) = s.sides(m, n), s.grid(m, n)
-    read = 2 * k * (rows * (1 + cost.again * (across > 1)) + cols * (1 + cost.again * (down > 1)))
+    read = 2 * k * (rows * (1 + cost.again * np.log2(across)) + cols * (1 + cost.again * np.log2(down)))
     pairs = 2 * share  # two neighbouring multiprocessors have one way to memory
     uneven = 1 + cost.uneven * (np.ceil(pairs) / pairs - 1) * (pairs > 1)
     return cost.megabyte * t.batch * (read + t.c_bytes * m * n) / 1e6 * uneven

@@ -16,7 +16,7 @@ from gemmbook.runtime.device import max_shared_bytes
 BK = 64
 MAX_STAGES = 16
 TILES = [(bm, bn) for bm in (64, 128, 192) for bn in range(8, (192 if bm == 192 else 256) + 1, 8)]
-_SHARED_LOADS = (1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (3, 1), (1, 3)
+_SHARED_LOADS = (1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (3, 1), (1, 3), (3, 2), (2, 3), (4, 2), (2, 4)
 # A cluster lies within one of the chip's groups of about 16 multiprocessors, so some are left over.
 # Of an H100's 132, clusters of 1, 2, ... 8 blocks can use so many.
 _USABLE = np.array([0, 132, 132, 117, 120, 110, 102, 105, 120])
@@ -95,6 +95,12 @@ def shared_bytes(bm: Any, bn: Any, along_k: Any, stages: Any, cluster_k: Any = 1
 def most_stages(bm: Any, bn: Any, along_k: Any = False, blocks: Any = 1) -> Any:
     room = (max_shared_bytes(HOPPER) + 1024) // blocks - 2048 - staging_bytes(bm)
     return np.minimum(room // ((bm + loaded_width(bn, along_k)) * BK * 2), MAX_STAGES)
+
+
+def producer_warps(bm: Any, bn: Any, along_k: Any = False) -> Any:
+    """One keeps up with a large stage, and its loads then land in order."""
+    rows = bm + loaded_width(bn, along_k)
+    return np.select([rows >= 112, rows >= 0], [1, 2], 4)
 
 
 def clusters_that_fit(size: Any, blocks: Any, multiprocessors: int) -> Any:

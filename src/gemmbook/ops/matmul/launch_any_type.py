@@ -70,7 +70,8 @@ def launch_wgmma(
 
     cut = workload.Cut(p.BM * p.CLUSTER_M, p.BN * p.CLUSTER_N, depth, group=p.GROUP)
     stages = int(hopper_schedules.most_stages(p.BM, p.BN, True))
-    grid, schedule = persistent_grid(plan, cut.count(product), cluster, stages)
+    ring = stages, 0, int(hopper_schedules.producer_warps(p.BM, p.BN, True))
+    grid, schedule = persistent_grid(plan, cut.count(product), cluster, ring)
     pairs = workload.stores_vectors(product, 2)
     work = workload.argument(product, cut, c_aligned=pairs, mapped="abc" if aligned else "ab")
     args = a_map, b_map, c_map, c_map.view if aligned else c, schedule, work, *more(cut)

@@ -17,9 +17,10 @@ from gemmbook.plan.operands import View, ceil_div
 FLAGS = ("A_TRANSPOSED", "B_TRANSPOSED", "C_TRANSPOSED", "C_ALIGNED", "READS_C")
 # SWAP computes Cᵀ = Bᵀ Aᵀ, so that BN, which may be any multiple of 8, lies along C's rows.
 # BLOCKS is how many share a multiprocessor. SPLITS is the parts of k that another kernel adds up.
+# PRODUCERS is the warps that take turns to load.
 PASSED = {
     "SWAP": 0, "CLUSTER_M": 2, "CLUSTER_N": 1, "CLUSTER_K": 1, "SPLITS": 1, "BLOCKS": 1,
-    "STAGES": 4, "GROUP": 8,
+    "STAGES": 4, "GROUP": 8, "PRODUCERS": 1,
 }  # fmt: skip
 _EARLY_BYTES = 32 << 10  # that each block asks L2 for before the previous kernel has finished
 
@@ -73,7 +74,7 @@ def every_tile(hopper: Step) -> list[Step]:
 
 
 def _scheduled(step: Step, product: Product, multiprocessors: int) -> Step:
-    """The model's schedule, unless the step has parameters of its own; and by default the deepest ring."""
+    """The model's schedule, unless the step has parameters of its own; and what suits it for the rest."""
     if not step.overrides:
         step = step.with_parameters(
             **hopper_model.choose(*product.shape, multiprocessors, traits(product))._asdict()
@@ -86,7 +87,13 @@ def _scheduled(step: Step, product: Product, multiprocessors: int) -> Step:
     stages = step.overrides.get("STAGES") or int(hopper_schedules.most_stages(p.BM, p.BN, along_k, p.BLOCKS))
     if not 2 <= stages <= hopper_schedules.MAX_STAGES:
         raise ValueError(f"the ring takes from 2 to {hopper_schedules.MAX_STAGES} stages; got {stages}")
-    return step.with_parameters(CLUSTER_K=sharers, SPLITS=splits, STAGES=stages)
+    warps = step.overrides.get("PRODUCERS", int(hopper_schedules.producer_warps(p.BM, p.BN, along_k)))
+    if not 1 <= warps <= 4:
+        raise ValueError(f"the producer has from 1 to 4 warps; got {warps}")
+    group = step.overrides.get("GROUP", 2 if p.CLUSTER_M > 2 else p.GROUP)  # a band counts clusters
+    return step.with_parameters(
+        CLUSTER_K=sharers, SPLITS=splits, STAGES=stages, PRODUCERS=min(warps, stages), GROUP=group
+    )
 
 
 def _launch(plan: Plan, step: Step, product: Product, split_stride: int) -> None:
@@ -109,7 +116,8 @@ def _launch(plan: Plan, step: Step, product: Product, split_stride: int) -> None
 
     early_steps = max(1, _EARLY_BYTES // ((p.BM + p.BN) * PANEL * 2))
     cluster = p.CLUSTER_M, p.CLUSTER_N, p.CLUSTER_K
-    grid, schedule = persistent_grid(plan, cut.count(product), cluster, p.STAGES, p.BLOCKS, early_steps)
+    ring = p.STAGES, early_steps, p.PRODUCERS
+    grid, schedule = persistent_grid(plan, cut.count(product), cluster, ring, p.BLOCKS)
     pairs, mapped = workload.stores_vectors(product, 2), "abc" if aligned else "ab"
     work = workload.argument(product, cut, c_aligned=pairs, mapped=mapped, split_stride=split_stride)
     base = c_map.view if aligned else c
@@ -124,14 +132,17 @@ def check_cluster(cluster: tuple[int, int, int]) -> None:
 
 
 def persistent_grid(
-    plan: Plan, jobs: int, cluster: tuple[int, int, int], stages: int, blocks: int = 1, early_steps: int = 0
+    plan: Plan, jobs: int, cluster: tuple[int, int, int], ring: tuple[int, int, int], blocks: int = 1
 ) -> tuple[tuple[int], np.ndarray]:
-    """The grid, and the kernel's `Schedule`. `cluster` has its blocks along m, n and k."""
+    """The grid, and the kernel's `Schedule`.
+
+    `cluster` has its blocks along m, n and k, and `ring` its stages, early steps and producer warps.
+    """
     size = math.prod(cluster)
     room = int(hopper_schedules.clusters_that_fit(size, blocks, plan.device.multiprocessors))
     # More clusters than this would finish no sooner, and would draw more power.
     clusters = jobs if cluster[2] > 1 else ceil_div(jobs, ceil_div(jobs, room))
-    return (clusters * size,), np.array([*workload.words(cluster), clusters, stages, early_steps], np.uint32)
+    return (clusters * size,), np.array([*workload.words(cluster), clusters, *ring], np.uint32)
 
 
 def mapped_operand(product: Product, operand: str, box: tuple[int, int], *split: int) -> Mapped:

@@ -15,6 +15,7 @@ FLAGS = ("A_TRANSPOSED", "B_TRANSPOSED", "A_ALIGNED", "B_ALIGNED")
 PASSED = {"SPLITS": 1}  # the parts of k that another kernel adds up
 
 _FEW = 16  # so few columns are better treated as rows, of which a tile may have very few
+_TINY = 128  # with no longer side, a second launch costs the host more than a split saves the GPU
 
 
 def oriented(product: Product) -> Product:
@@ -30,7 +31,7 @@ def traits(product: Product, group: int) -> tile_model.Layouts:
         batch=product.count,
         transposed=by_columns(product.b),
         aligned=all(operands.is_in_groups(product, operand, group) for operand in "ab"),
-        can_split=operands.can_sum_parts(product),
+        can_split=operands.can_sum_parts(product) and max(product.shape) > _TINY,
     )
 
 

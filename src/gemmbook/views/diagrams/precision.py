@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.lines import Line2D
 
-from gemmbook.views.charts import captioned, notice, plain_numbers
+from gemmbook.views.charts import captioned, plain_numbers
 from gemmbook.views.display import Picture, figure
 from gemmbook.views.drawing import arrow, box, label, sketch
 from gemmbook.views.findings import Observation
@@ -122,8 +122,6 @@ def growth(errors: Mapping[str, Mapping[str, Mapping[int, float]]]) -> Picture:
 
 def error_against_speed(found: Observation) -> Picture:
     """Every path of the `precision` experiment. Down and to the right is better."""
-    if not found.data:
-        return notice(found.caption)
     paths, flops = found.data["paths"], 2e-9 * found.data["size"] ** 3
     colours = dict(zip(["float32", "split", "TF32", "float16", "bfloat16", "FP8"], PALETTE, strict=False))
     fig, axes = canvas(height=4.4, ncols=2, sharey=True)
