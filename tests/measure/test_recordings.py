@@ -23,8 +23,6 @@ def keep(recording):
 
 @pytest.mark.parametrize("name", experiments.NAMES)
 def test_the_book_has_a_fresh_recording_of(name):
-    if name == "precision" and not recordings.book_paths(name):
-        pytest.skip("docs/measuring.md lists it as not yet run on a GPU")
     assert not experiments.recorded(name).stale, f"run benchmarks/experiments.py {name} on an H100"
 
 

@@ -8,6 +8,7 @@ from claims import CHAPTERS, claim, recorded
 from gemmbook.measure import experiments
 from gemmbook.measure.experiments.sweep import summary
 from gemmbook.ops import hopper_model
+from gemmbook.ops.matmul.hopper_schedules import producer_warps
 
 ODD, NARROW, DEEP, SKINNY = (4096, 50257, 768), (4096, 1280, 4096), (512, 512, 16384), (16, 8192, 8192)
 
@@ -99,4 +100,26 @@ def test_the_floor():
 def test_the_scoreboard():
     means = {name: mean for name, mean, *_ in summary(experiments.recorded("sweep").data)}
     claim(10, "far ahead where the rows are unaligned", means.pop("bfloat16, unaligned rows") > 2)
-    claim(10, "about level with cuBLAS, or a little ahead", all(0.93 < x < 1.2 for x in means.values()))
+    claim(10, "a little ahead of cuBLAS", all(1 < x < 1.2 for x in means.values()))
+
+
+def test_the_readme_has_the_sweeps_figures():
+    readme = (CHAPTERS.parent / "README.md").read_text(encoding="utf-8")
+    for name, mean, worst, _ in summary(experiments.recorded("sweep").data):
+        assert f"| {name} | {mean:.2f} | {worst:.2f} |" in readme
+
+
+def test_the_producers():
+    def times(tile, shape):
+        kernels = [f"hopper({tile}, CLUSTER_M=1, PRODUCERS={warps})" for warps in (1, 4)]
+        return [1000 * recorded(kernel, shape, "bfloat16").ms for kernel in kernels]
+
+    small, large = times("BM=64, BN=32", (256, 512, 4096)), times("BM=128, BN=128", (1280, 1536, 384))
+    claim(10, "Each wins where we said", small[1] < small[0] and large[0] < large[1])
+    claim(10, "The second gap is under a microsecond", large[1] - large[0] < 1)
+    claim(10, "may take only five", round(large[0]) == 5)
+    claim(
+        10,
+        "a large tile one warp, and a small one two",
+        [producer_warps(128, 128), producer_warps(64, 32, True)] == [1, 2],
+    )

@@ -114,3 +114,10 @@ def test_the_hopper_atoms_are_the_instructions_that_the_chapter_names():
     named = "wgmma.fence", "wgmma.mma_async.sync.aligned.m64n256k16", "cp.async.bulk.tensor.2d.global"
     claim(14, "Those are the instructions of our hand-written kernels", all(each in shown for each in named))
     claim(14, "There is no `stmatrix`", "stmatrix" not in shown)
+
+
+def test_cute_on_hopper():
+    names = "cute_hopper", "persistent", "overlapped", "cute_pipelined"
+    *level, older = (recorded(name, 4096, "float16", "float32").share for name in names)
+    claim(14, "it is level with cuBLAS, as they are", all(0.96 < share < 1.05 for share in level))
+    claim(14, "more than half as fast again as `cute_pipelined`", level[0] > 1.5 * older)

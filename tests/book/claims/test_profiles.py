@@ -43,7 +43,7 @@ def test_stalls_occupancy_and_lanes(launches):
     claim(17, "`tiled` has the ideal 4", sectors[1] == 4)
     claim(17, "its warps queue for shared memory", commonest_stall(tiled) == "mio_throttle")
     claim(17, "nearly all the warps", min(naive["occupancy_percent"], tiled["occupancy_percent"]) > 88)
-    claim(17, "the fast one has a fifth", 17 < hopper["occupancy_percent"] < 23)
+    claim(17, "the fast one has a seventh", 13 < hopper["occupancy_percent"] < 16)
     claim(17, "stalled most of the time, too", sum(digest.stall_shares(hopper).values()) > 0.7)
     claim(17, "The two simple kernels have none", naive["active_lanes"] == tiled["active_lanes"] == 32)
     claim(17, "`hopper` is well short of 32", hopper["active_lanes"] < 29)
