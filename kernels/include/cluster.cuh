@@ -8,6 +8,7 @@ __device__ inline void cluster_sync() {
 }
 
 // The same meeting, with no promise about ordinary reads and writes. That saves waiting for them to land.
+// So it won't do at a kernel's end: a write or an arrival that finds its block gone fails the launch.
 __device__ inline void cluster_meet() {
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
   asm volatile("barrier.cluster.wait;" ::: "memory");

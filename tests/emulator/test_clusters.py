@@ -108,6 +108,18 @@ def test_a_block_must_outlive_reads_of_its_memory():
     assert "may have exited" in race_in(f"cluster_sync(); {EXCHANGES['load'][0]}")
 
 
+@pytest.mark.parametrize("visit", ["if (t == 0) full.arrive_in_block(next);", "twin(next, received)[t] = 1;"])
+def test_a_relaxed_barrier_does_not_wait_for_writes_to_another_block(visit):
+    """On an H100, an arrival that finds its block gone ends the launch with a failure."""
+    assert "A relaxed one does not wait" in race_in(f"cluster_sync(); {visit} cluster_meet();")
+    run(f"cluster_sync(); {visit} cluster_sync();")
+
+
+def test_a_relaxed_barrier_is_enough_after_loads_from_another_block():
+    body, expected = EXCHANGES["load"]
+    np.testing.assert_array_equal(run(f"cluster_sync(); {body} cluster_meet();"), expected)
+
+
 @pytest.mark.parametrize("name", ["store", "remote arrival", "st.async", "multicast"])
 def test_a_block_that_has_waited_for_its_visitors_may_exit(name):
     body, expected = EXCHANGES[name]

@@ -95,6 +95,8 @@ def test_hopper_plans_fit_and_use_little_scratch(shape):
         {"BM": 64, "BN": 24, "CLUSTER_M": 4, "BLOCKS": 2, "SWAP": 1},
         {"BM": 192, "BN": 192, "CLUSTER_M": 1, "STAGES": 2},
         {"BM": 128, "BN": 56, "CLUSTER_M": 2, "CLUSTER_K": 3, "SWAP": 1},
+        {"BM": 64, "BN": 104, "CLUSTER_M": 4, "CLUSTER_N": 2, "SWAP": 1, "PRODUCERS": 3},
+        {"BM": 64, "BN": 64, "CLUSTER_M": 2, "CLUSTER_N": 3, "PRODUCERS": 4, "STAGES": 3},
     ],
     ids=lambda schedule: "-".join(map(str, schedule.values())),
 )
@@ -107,6 +109,15 @@ def test_hopper_schedules_with_several_tiles_a_block(device, schedule, n, order)
     few = Emulator(multiprocessors=4) if device == "emulator" else device
     got = gb.matmul(*inputs, kernel=HOPPER.with_parameters(**schedule), device=few)
     assert_same(got, product(a, b, np.float16))
+
+
+def test_the_producer_has_at_most_four_warps():
+    with pytest.raises(ValueError, match="from 1 to 4 warps; got 5"):
+        Case.of("matmul", 256, "float16").plan(HOPPER.with_parameters(PRODUCERS=5), Emulator())
+
+
+def test_a_tiny_float32_product_is_one_launch():
+    assert len(Case.of("matmul", 128).plan("auto", Emulator()).calls) == 1
 
 
 @pytest.mark.parametrize("tile", tile_model.TILES, ids=lambda tile: f"{tile.kernel}{tile.values}")

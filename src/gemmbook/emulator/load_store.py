@@ -41,7 +41,7 @@ def load(
         m.watchdog.novelty.note(address)
     for access in accesses:
         region = access.region
-        m.visits.note_access(access)
+        m.visits.note_access(access, loads=True)
         if not check:
             m.check_read(access, atomic)
         if counted and m.recorder:
