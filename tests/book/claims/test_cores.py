@@ -69,7 +69,7 @@ def test_double_buffering():
     before, untuned, tuned = (recorded(name).share for name in ("warp_tiled", UNTUNED, "double_buffered"))
     claim(6, "most of the gap to cuBLAS closes", 1 - untuned < (1 - before) / 2)
     claim(6, "a float32 kernel that can stand beside cuBLAS's", tuned > 0.95)
-    claim(6, "we all but draw level with cuBLAS", untuned < tuned < 1.02 and tuned > 0.95)
+    claim(6, "we draw level with cuBLAS", untuned < tuned and 0.97 < tuned < 1.03)
     claim(6, "about three quarters of what the FMA units", 0.7 < speed("double_buffered") / FMA_PEAK < 0.8)
 
 
