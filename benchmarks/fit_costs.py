@@ -82,17 +82,31 @@ def tiles(records, owners):
     return np.concatenate([shared, *(tile.speeds for tile in used.values())]), predict, show
 
 
+def log_times(records):
+    return np.log([time for record in records for *_, time in record["times"]])
+
+
+def by_shape(ufunc, values, owners):
+    return ufunc.reduceat(values, np.flatnonzero(np.diff(owners, prepend=-1)))
+
+
+def means(values, weights, owners):
+    return by_shape(np.add, values * weights, owners) / by_shape(np.add, weights, owners)
+
+
+def behind_best(times, owners):
+    return times - by_shape(np.minimum, times, owners)[owners]
+
+
 def fit(records, owners, start, predict):
-    truth = np.log([time for record in records for *_, time in record["times"]])
-    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-    values = start
+    truth, values = log_times(records), start
 
     def nearness(times):
-        return np.exp(-4 * (times - np.minimum.reduceat(times, firsts)[owners]))
+        return np.exp(-4 * behind_best(times, owners))
 
     def errors(steps, weights):
         error = np.log(predict(start * np.exp(steps))) - truth
-        mean = np.add.reduceat(error * weights, firsts) / np.add.reduceat(weights, firsts)
+        mean = means(error, weights, owners)
         return np.concatenate([np.sqrt(weights) * (error - 0.8 * mean[owners]), 0.05 * steps])
 
     for _ in range(3):
@@ -106,20 +120,17 @@ def fit(records, owners, start, predict):
 
 def choose_better(records, owners, start, predict):
     """Lessen the regret of a choice that is spread over the cheapest schedules, so that it has a gradient."""
-    truth = np.log([time for record in records for *_, time in record["times"]])
-    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-    regret = np.minimum(truth - np.minimum.reduceat(truth, firsts)[owners], 0.4)
+    truth = log_times(records)
+    regret = np.minimum(behind_best(truth, owners), 0.4)
     near = np.exp(-4 * regret)
-
-    def means(values, weights):
-        return np.add.reduceat(values * weights, firsts) / np.add.reduceat(weights, firsts)
 
     def loss(steps):
         predicted = np.log(predict(start * np.exp(steps)))
-        chances = np.exp(-70 * (predicted - np.minimum.reduceat(predicted, firsts)[owners]))
-        error = predicted - truth - 0.4 * means(predicted - truth, near)[owners]
+        chances = np.exp(-70 * behind_best(predicted, owners))
+        error = predicted - truth - 0.4 * means(predicted - truth, near, owners)[owners]
         misfit = np.average(np.minimum(error**2, 0.09), weights=near)
-        return 100 * (means(regret + 3 * regret**2, chances).mean() + 2 * misfit + 2e-4 * steps @ steps)
+        expected = means(regret + 3 * regret**2, chances, owners).mean()
+        return 100 * (expected + 2 * misfit + 2e-4 * steps @ steps)
 
     return start * np.exp(minimize(loss, np.zeros(len(start)), method="L-BFGS-B", options={"maxiter": 35}).x)
 

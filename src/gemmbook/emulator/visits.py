@@ -46,13 +46,13 @@ class Visits:
         if len(late):
             kind, host, agent = late[0]
             time, block, thread = self._last[kind, host, agent].tolist()
-            relaxed = " A relaxed one does not wait for writes and arrivals to land." * bool(
-                time < met[host, 0]
-            )
+            mistake = "no cluster barrier at the end of the kernel."
+            if time < met[host, 0]:
+                mistake += " A relaxed one does not wait for writes and arrivals to land."
             m.instruction = self._instructions[time]
             raise m.fault(
                 "race",
                 f"It uses the shared memory of block {m.position((host, 0))[0]}, which may have exited "
-                f"by then.\nLikely mistake: no cluster barrier at the end of the kernel.{relaxed}",
+                f"by then.\nLikely mistake: {mistake}",
                 (block, thread),
             )

@@ -8,7 +8,7 @@ from ml_dtypes import bfloat16
 
 import gemmbook as gb
 from gemmbook.measure.case import Case
-from gemmbook.runtime.emulated import Emulator
+from gemmbook.measure.experiments.sass import compiled
 
 FLOPS = 2 * 4096**3
 BANDWIDTH, FMA_PEAK = 3.35, 67  # in TB/s and TFLOP/s, as rated
@@ -69,7 +69,7 @@ def test_double_buffering():
     before, untuned, tuned = (recorded(name).share for name in ("warp_tiled", UNTUNED, "double_buffered"))
     claim(6, "most of the gap to cuBLAS closes", 1 - untuned < (1 - before) / 2)
     claim(6, "a float32 kernel that can stand beside cuBLAS's", tuned > 0.95)
-    claim(6, "we draw level with cuBLAS", untuned < tuned and 0.97 < tuned < 1.03)
+    claim(6, "we draw level with cuBLAS", untuned < tuned < 1.02 and tuned > 0.97)
     claim(6, "about three quarters of what the FMA units", 0.7 < speed("double_buffered") / FMA_PEAK < 0.8)
 
 
@@ -79,9 +79,8 @@ def test_the_steps_of_double_buffering():
     claim(6, "The humble hoisting gains the most", gains.argmax() == 0)
     claim(6, "prefetching brings us close to cuBLAS", gains[1] > 0 and recorded("prefetched").share > 0.93)
     claim(6, "The second buffer, taken alone, is a step *back*", gains[2] < 0)
-    claim(6, "wins most of that loss again", gains[3] > -gains[2] / 2)
-    calls = [Case.of("matmul", 4096).plan(name, Emulator(90)).calls[0] for name in names]
-    registers = [call.variant.compile(90).program(90).registers for call in calls]
+    claim(6, "wins most of that loss back", gains[3] > -gains[2] / 2)
+    registers = [compiled(name, Case.of("matmul", 4096)).registers for name in names]
     claim(6, "within a few registers of the most that they may have", min(registers) >= 128 - 12)
 
 
