@@ -1,4 +1,4 @@
-"""`gb.matmul` beside cuBLAS on 360 shapes that its cost models were not fitted to. Needs a GPU.
+"""`gb.matmul` beside cuBLAS on 360 shapes, drawn apart from those that fit its cost models. Needs a GPU.
 
     python benchmarks/sweep.py [--record]
 
