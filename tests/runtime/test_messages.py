@@ -42,11 +42,26 @@ def test_a_fault_in_a_header_names_both_lines(tmp_path, inlining):
     ]
 
 
-def test_a_fault_in_an_asm_of_several_lines_quotes_its_first(tmp_path):
+def test_a_fault_in_an_asm_of_several_lines_names_its_first(tmp_path):
     asm = 'asm volatile("{ .reg .b32 r;"\n" st.u32 [%0], 1; }"\n:\n: "l"(x + i)\n: "memory");'
     kernel = with_header(tmp_path, HEADER.replace("x[i] = T(1) << 1;", asm), INLINING="__forceinline__")
     with pytest.raises(gb.KernelFault, match=r"parts.cuh, line 2:\n +2 \| asm volatile"):
         kernel.launch(1, 1, (np.zeros(4, np.int32), 4), device="emulator")
+
+
+@pytest.mark.parametrize(
+    ("instructions", "operands"),
+    [
+        (["asm volatile(", '"st.u32 [%0], 1;"'], [':: "l"(x + 1));']),
+        (['asm volatile("{"', '"st.u32 [%0], 1;\\n"', '"}" :: "l"(x + 1));'], []),
+        (['asm volatile("st.u32 [%0], %1;" :: "l"(x + 1),'], ['"r" (7));']),
+    ],
+)
+def test_a_fault_in_an_asm_quotes_its_instructions_and_not_its_operands(instructions, operands):
+    kernel = gb.Kernel("\n".join(["__global__ void k(int* x) {", *instructions, *operands, "}"]), "k")
+    with pytest.raises(gb.KernelFault) as caught:
+        kernel.launch(1, 1, (np.zeros(1, np.int32),), device="emulator")
+    assert [line.split(" | ")[1] for line in str(caught.value).splitlines() if " | " in line] == instructions
 
 
 def test_an_error_in_a_template_opens_with_the_readers_line(tmp_path):

@@ -4,6 +4,7 @@ import math
 import posixpath
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from gemmbook.emulator.linker import LinkedKernel
@@ -14,6 +15,8 @@ from gemmbook.emulator.trace import Dim3
 from gemmbook.errors import FaultKind
 
 MAX_CLUSTER = 8  # blocks
+_ASM = re.compile(r"\b(asm|__asm__)\b[^;]*?\(")
+_INSTRUCTIONS = re.compile(r'\s*"[^"]*"(?!\s*\()')  # a string, but not an operand's constraint
 
 
 class LaunchState:
@@ -84,8 +87,12 @@ def _start_of_asm(lines: list[str], line: int) -> int:
 
 
 def _quoted(lines: list[str], line: int | None) -> str:
-    text = lines[line - 1].strip() if line and line <= len(lines) else ""
-    return f"\n  {line:>4} | {text}" if text else ""
+    """The line, and up to three more over which an `asm` statement's instructions run on."""
+    if not line or line > len(lines) or not lines[line - 1].strip():
+        return ""
+    more = takewhile(_INSTRUCTIONS.match, lines[line : line + 3]) if _ASM.search(lines[line - 1]) else ()
+    numbered = enumerate([lines[line - 1], *more], line)
+    return "".join(f"\n  {number:>4} | {text.strip()}" for number, text in numbered)
 
 
 def _plain_name(symbol: str) -> str:
