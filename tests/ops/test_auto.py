@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import gemmbook as gb
 from gemmbook.measure.case import Case
-from gemmbook.ops.matmul import tile_model, workload
+from gemmbook.ops.matmul import hopper_model, tile_model, workload
+from gemmbook.ops.matmul.hopper_schedules import Schedule, Traits
 from gemmbook.runtime.device import max_shared_bytes
 from gemmbook.runtime.emulated import Emulator
 
@@ -114,6 +115,22 @@ def test_hopper_schedules_with_several_tiles_a_block(device, schedule, n, order)
 def test_the_producer_has_at_most_four_warps():
     with pytest.raises(ValueError, match="from 1 to 4 warps; got 5"):
         Case.of("matmul", 256, "float16").plan(HOPPER.with_parameters(PRODUCERS=5), Emulator())
+
+
+@pytest.mark.parametrize("c_bytes", [2, 4])
+def test_a_swap_is_priced_by_the_type_that_the_kernel_stores(c_bytes):
+    """Swapped, float32 goes straight from the registers. A split's parts are float32 whatever C is."""
+
+    def surcharge(splits):
+        traits = Traits(b_transposed=True, c_bytes=c_bytes)
+        plain, swapped = (
+            hopper_model.microseconds(Schedule(128, 128, 1, 1, 1, splits, swap), 512, 512, 4096, 132, traits)
+            for swap in (0, 1)
+        )
+        return swapped - plain
+
+    assert surcharge(4) > 0
+    assert (surcharge(1) > 0) == (c_bytes == 4)
 
 
 def test_a_tiny_float32_product_is_one_launch():

@@ -21,42 +21,43 @@ from gemmbook.plan.operands import ceil_div
 class Costs(NamedTuple):
     """Microseconds, unless a comment says otherwise. A square is 64×64 sums, and a panel 64×64 elements."""
 
-    square: float = 0.0849  # one step on the tensor cores
-    narrow: float = 0.0521  # wgmma's reading of a panel from shared memory
-    step: float = 0.1  # a multiprocessor's intake: for a step,
-    panel: float = 0.0265  # for each of its panels,
-    zeros: float = 0.0243  # and for a panel's worth of rows past the edge
-    paired: float = 0.0788  # more, as a share, once both multiprocessors of a pair are at work
-    latency: float = 0.572  # from asking for a stage to having it
-    loaded: float = 0.598  # more, as a share, while DRAM is busy
-    l2: float = 0.097  # a panel for every multiprocessor, at the most that L2 can do
-    queueing: float = 0.000866  # the same, as it delays others
-    straddling: float = 1.63  # a factor on those two
-    bunched: float = 0.21  # how much of its idle room the chip's fullest group loses, past half full
-    burst: float = 0.257  # more on L2's limit, as a share, if one block multicasts a whole slab of B
-    tile: float = 0.467
-    store: float = 0.0777  # a square, through the staging buffers
-    ragged_store: float = 2.68  # more, as a share, for columns that a last strip repeats
-    half_sectors: float = 0.605  # likewise, for rows of a tile that end inside a sector
-    hidden_store: float = 0.103  # behind the next tile
-    lane_store: float = 0.0343  # more, without TMA
-    direct_store: float = 0.487  # straight from registers
-    megabyte: float = 0.308  # to or from DRAM
-    again: float = 0.133  # more, as a share, for each doubling of the clusters that read a matrix
-    uneven: float = 0.101  # likewise, while a few blocks finish alone
-    start: float = 0.956
-    fill: float = 0.204  # more, for each panel of the first stage
-    late: float = 0.52  # more, for setting up after the previous kernel has left
-    cluster: float = 0.0965  # more, for a cluster,
-    large_cluster: float = 0.104  # for one of more than four blocks,
-    crowded: float = 0.038  # and for each of its blocks, if they share multiprocessors
-    gather: float = 0.385  # the sums of a split in a cluster
-    gather_square: float = 1.74
-    finish: float = 0.87  # those of a split that a second kernel adds up
-    finish_part: float = 0.0747
-    finish_megabyte: float = 0.595
-    sharpness: float = 5.65  # of the corner where one limit takes over from another
-    memory_sharpness: float = 3.76
+    square: float = 0.086  # one step on the tensor cores
+    narrow: float = 0.0526  # wgmma's reading of a panel from shared memory
+    step: float = 0.0912  # a multiprocessor's intake: for a step,
+    panel: float = 0.0291  # for each of its panels,
+    zeros: float = 0.0131  # and for a panel's worth of rows past the edge
+    paired: float = 0.0727  # more, as a share, once both multiprocessors of a pair are at work
+    latency: float = 0.543  # from asking for a stage to having it
+    loaded: float = 0.667  # more, as a share, while DRAM is busy
+    l2: float = 0.101  # a panel for every multiprocessor, at the most that L2 can do
+    queueing: float = 0.000743  # the same, as it delays others
+    straddling: float = 1.58  # a factor on those two
+    bunched: float = 0.265  # how much of its idle room the chip's fullest group loses, past half full
+    burst: float = 0.22  # more on L2's limit, as a share, if one block multicasts a whole slab of B
+    tile: float = 0.515
+    store: float = 0.0688  # a square, through the staging buffers
+    ragged_store: float = 3.44  # more, as a share, for columns that a last strip repeats
+    half_sectors: float = 0.384  # likewise, for rows of a tile that end inside a sector
+    hidden_store: float = 0.0771  # behind the next tile
+    lane_store: float = 0.0586  # more, without TMA
+    direct_store: float = 0.882  # straight from registers
+    megabyte: float = 0.31  # to or from DRAM
+    again: float = 0.156  # more, as a share, for each doubling of the clusters that read a matrix
+    uneven: float = 0.0991  # likewise, while a few blocks finish alone
+    start: float = 1.01
+    fill: float = 0.173  # more, for each panel of the first stage
+    late: float = 0.525  # more, for setting up after the previous kernel has left
+    cluster: float = 0.0921  # more, for a cluster,
+    large_cluster: float = 0.0905  # for one of more than four blocks,
+    crowded: float = 0.0315  # and for each of its blocks, if they share multiprocessors
+    gather: float = 0.654  # the sums of a split in a cluster
+    gather_square: float = 1.79
+    gather_store: float = 0.159
+    finish: float = 0.677  # those of a split that a second kernel adds up
+    finish_part: float = 0.0716
+    finish_megabyte: float = 0.402
+    sharpness: float = 5.77  # of the corner where one limit takes over from another
+    memory_sharpness: float = 3.78
 
 
 H100 = Costs()  # benchmarks/fit_costs.py prints these values, from times on that GPU
@@ -93,7 +94,7 @@ def microseconds(
     clustering = cost.cluster + cost.large_cluster * (size > 4) + cost.crowded * size * (crowd - 1)
     setting_up = cost.late * cramped + (size > 1) * clustering
     start = cost.start + setting_up + cost.fill * (bm + bn) / 64
-    gather = cost.gather + squares * (cost.gather_square + cost.direct_store / cluster_k)
+    gather = cost.gather + squares * (cost.gather_square + cost.gather_store / cluster_k)
     finish = cost.finish + splits * (cost.finish_part + cost.finish_megabyte * 4e-6 * m * n * t.batch)
     adding_up = (cluster_k > 1) * waves * gather + (splits > 1) * finish
     return start + slowest(cost.memory_sharpness, work, memory) + adding_up
@@ -125,6 +126,8 @@ def _step(
 
 def _stores(s: Schedule, waves: Any, steps: Any, t: Traits, cost: Costs) -> Any:
     """Each of a block's tiles is stored: all but the last behind the next one's steps, if they can be."""
+    # A split's parts are float32, so each schedule has a size of its own.
+    t = t._replace(c_bytes=np.where(s.SPLITS > 1, 4, t.c_bytes))  # type: ignore[arg-type]
     staged = np.where(s.SWAP, t.c_aligned & (t.c_bytes == 2), s.BN * t.c_bytes >= 128)
     by_lanes = cost.lane_store * (1 - t.c_aligned)
     store = np.where(staged, cost.store * t.c_bytes / 2 + by_lanes, cost.direct_store)

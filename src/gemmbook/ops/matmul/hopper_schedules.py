@@ -99,8 +99,7 @@ def most_stages(bm: Any, bn: Any, along_k: Any = False, blocks: Any = 1) -> Any:
 
 def producer_warps(bm: Any, bn: Any, along_k: Any = False) -> Any:
     """One keeps up with a large stage, and its loads then land in order."""
-    rows = bm + loaded_width(bn, along_k)
-    return np.select([rows >= 112, rows >= 0], [1, 2], 4)
+    return np.where(bm + loaded_width(bn, along_k) >= 112, 1, 2)
 
 
 def clusters_that_fit(size: Any, blocks: Any, multiprocessors: int) -> Any:
