@@ -39,9 +39,7 @@ def dispatch(
 ) -> Any:
     """`run`, with every input in its position. An op's own function calls this, to save the host's time."""
     outs = () if out is None else validation.outs_of(spec, out)
-    if spec.autocast and not outs and not options.get("precision"):
-        inputs = pytorch.autocast(spec.autocast, inputs)
-    watcher = pytorch.watcher(inputs + outs)
+    inputs, watcher = pytorch.watch(inputs, outs, None if options.get("precision") else spec.autocast)
     if watcher is None:
         return invoke(spec, inputs, outs, options, kernel, device, out_dtype)
     if watcher == "autograd" and not outs:

@@ -40,7 +40,7 @@ def attention(
     """
     inputs = (q, k, v) if lengths is None and mask is None else (q, k, v, lengths, mask)
     options = {"causal": causal, "scale": scale, "window": window}
-    if out is None and pytorch.needs_gradient(q, k, v, mask):
+    if out is None and pytorch.needs_gradient((q, k, v, mask)):
         kernel = kernel.label if isinstance(kernel, Step) and kernel.op == ATTENTION.name else kernel
         return dispatch(ATTENTION_WITH_LSE, inputs, options, kernel, None, device)[0]
     return dispatch(ATTENTION, inputs, options, kernel, out, device)

@@ -27,7 +27,7 @@ def cross_entropy(
     A row whose target is `ignore_index` is left out. If every row is, the mean is NaN.
     """
     inputs, options = (logits, targets), {"ignore_index": ignore_index}
-    if out is None and pytorch.needs_gradient(logits):
+    if out is None and pytorch.needs_gradient((logits,)):
         kernel = kernel.label if isinstance(kernel, Step) and kernel.op == CROSS_ENTROPY.name else kernel
         return dispatch(CROSS_ENTROPY_WITH_SUMS, inputs, options, kernel, None, device)[0]
     return dispatch(CROSS_ENTROPY, inputs, options, kernel, out, device)

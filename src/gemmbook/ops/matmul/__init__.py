@@ -46,12 +46,14 @@ def matmul(
     if type(b) is PackedWeights:
         spec = spec_of("packed_matmul")
         return dispatch(spec, *spec.arrange((a, b, bias), options), kernel, out, device, out_dtype)
-    if activation and out is None and precision is None and pytorch.watcher((a, b, bias)) == "autograd":
-        inputs = pytorch.autocast("lower", (a, b, bias))
-        result = pytorch.recorder(_KEEPING, run)(inputs, options, kernel, device, out_dtype)
-        if result is not None:
-            return result
-    return dispatch(MATMUL, (a, b, bias), options, kernel, out, device, out_dtype)
+    inputs: tuple[Any, ...] = a, b, bias
+    if activation and out is None and precision is None:
+        inputs, watcher = pytorch.watch(inputs, (), MATMUL.autocast)
+        if watcher == "autograd":
+            result = pytorch.recorder(_KEEPING, run)(inputs, options, kernel, device, out_dtype)
+            if result is not None:
+                return result
+    return dispatch(MATMUL, inputs, options, kernel, out, device, out_dtype)
 
 
 def matmul_keeping(a: Any, b: Any, bias: Any, activation: str) -> tuple[Any, Any]:

@@ -13,34 +13,36 @@ from gemmbook.ops.spec import Spec
 from gemmbook.runtime.arrays import is_intercepted
 
 
-def watcher(arrays: tuple[Any, ...]) -> Literal["tracer", "autograd"] | None:
-    """Who has to see a call on these arrays. "autograd" is only for an eager call that needs a gradient."""
+def watch(
+    inputs: tuple[Any, ...], outs: tuple[Any, ...], policy: str | None
+) -> tuple[tuple[Any, ...], Literal["tracer", "autograd"] | None]:
+    """The inputs after `torch.autocast`, and who has to see the call. `policy` is a `Spec.autocast`.
+
+    "autograd" is only for an eager call that needs a gradient.
+    """
     torch = sys.modules.get("torch")
-    if torch is None or not arrays or not isinstance(arrays[0], torch.Tensor):
-        return None
-    if torch.compiler.is_dynamo_compiling() or is_intercepted(torch):
-        return "tracer"
-    if torch.autograd.forward_ad._current_level >= 0:
-        return "tracer"
-    if torch.is_grad_enabled():
-        for array in arrays:
-            if array is not None and getattr(array, "requires_grad", False):
-                return "autograd"
-    return None
+    if torch is None or not inputs or not isinstance(inputs[0], torch.Tensor):
+        return inputs, None
+    if policy and not outs and torch._C._is_any_autocast_enabled():
+        inputs = _autocast(torch, policy, inputs)
+    if (
+        torch.compiler.is_dynamo_compiling()
+        or is_intercepted(torch)
+        or torch.autograd.forward_ad._current_level >= 0
+    ):
+        return inputs, "tracer"
+    return inputs, "autograd" if needs_gradient(inputs + outs) else None
 
 
-def needs_gradient(*arrays: Any) -> bool:
+def needs_gradient(arrays: tuple[Any, ...]) -> bool:
     for array in arrays:
-        if getattr(array, "requires_grad", False):
+        if array is not None and getattr(array, "requires_grad", False):
             return sys.modules["torch"].is_grad_enabled()
     return False
 
 
-def autocast(policy: str, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The arrays, converted as `torch.autocast` would for one of PyTorch's ops. See `Spec.autocast`."""
-    torch = sys.modules.get("torch")
-    if torch is None or not arrays or not isinstance(arrays[0], torch.Tensor):
-        return arrays
+def _autocast(torch: Any, policy: str, arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The arrays, converted as they would be for one of PyTorch's own ops."""
     place = "cuda" if arrays[0].is_cuda else "cpu"
     if not torch.is_autocast_enabled(place) or (policy == "float32" and place == "cpu"):
         return arrays
