@@ -48,6 +48,12 @@ TYPES |= {
     f"{name}x2": _type(f"uint{2 * TYPES[name].bits}", TYPES[name].number.type, TYPES[name].precision)
     for name in ("s16", "u16", "f32", "f16", "bf16", "e4m3", "e5m2")
 }
+TYPES |= {  # these come only in pairs, and a 6-bit number takes a whole byte
+    "e2m1x2": _type(U8, ml_dtypes.float4_e2m1fn, 2),
+    "e2m3x2": _type(U16, ml_dtypes.float6_e2m3fn, 4),
+    "e3m2x2": _type(U16, ml_dtypes.float6_e3m2fn, 3),
+    "ue8m0x2": _type(U16, ml_dtypes.float8_e8m0fnu, 1),
+}
 
 
 def is_type(word: str) -> bool:

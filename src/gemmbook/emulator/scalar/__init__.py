@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from . import bits, blackwell, compare, convert, floating, integer  # noqa: F401 (importing registers them)
+from . import bits, blackwell, compare, convert, floating, integer, narrow  # noqa: F401 (they register)
 from .operation import BUILDERS, Opcode, Operation
 
 __all__ = ["Operation", "lookup"]
