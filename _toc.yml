@@ -53,35 +53,49 @@ parts:
   - caption: Using the library
     chapters:
       - file: docs/library
+      - file: docs/precision
+      - file: docs/packed
+      - file: docs/experts
       - file: docs/transformer
       - file: docs/attention
-        title: Calling attention
-      - file: docs/precision
-      - file: docs/experts
-      - file: docs/packed
       - file: docs/pytorch
+  - caption: Running models
+    chapters:
       - file: docs/gpt2
       - file: docs/llama
       - file: docs/training
-        title: Training a model
       - file: docs/parallel
-        title: Running on several GPUs
-      - file: docs/api
-  - caption: Tools
+  - caption: Running your own code
+    chapters:
+      - file: docs/kernels
+      - file: docs/programs
+      - file: docs/cuda-calls
+      - file: docs/python
+      - file: docs/scripts
+  - caption: Bugs and bottlenecks
+    chapters:
+      - file: docs/emulator
+      - file: docs/waits
+      - file: docs/blackwell
+      - file: docs/estimate
+      - file: docs/measuring
+      - file: docs/tuning
+  - caption: Checking and teaching
+    chapters:
+      - file: docs/checker
+      - file: docs/launchers
+      - file: docs/problems
+      - file: docs/grading
+      - file: docs/teaching
+  - caption: Commands and API
     chapters:
       - file: docs/cli
       - file: docs/options
-      - file: docs/checker
-      - file: docs/teaching
-      - file: docs/emulator
-      - file: docs/blackwell
-      - file: docs/estimate
-      - file: docs/python
-      - file: docs/programs
-      - file: docs/cuda-calls
-      - file: docs/waits
-      - file: docs/measuring
+      - file: docs/ops
+      - file: docs/api
   - caption: Working on gemmbook
     chapters:
       - file: docs/architecture
       - file: docs/site
+      - file: docs/benchmarks
+      - file: docs/evidence

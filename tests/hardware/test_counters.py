@@ -17,7 +17,7 @@ def launches(case):
 
 
 def leeway(probe, pattern, offsets):
-    """The wavefronts by which a request may differ. docs/emulator.md explains the two cases."""
+    """The wavefronts by which a request may differ. docs/evidence.md explains the two cases."""
     if probe.name == "shared load 16" and offsets.min() < 0:
         return 1
     if probe.name.startswith("cp.async.ca") and pattern.startswith(("padded, from", "apart, from")):

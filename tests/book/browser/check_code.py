@@ -87,7 +87,7 @@ def test_the_first_page_says_where_to_start_and_hands_out_the_code(visit):
 
 
 def test_cuda_is_highlighted_in_a_cell_and_in_a_string(visit):
-    for name, language in ("chapters/05_tiling.html", "ipython3"), ("docs/checker.html", "python"):
+    for name, language in ("chapters/05_tiling.html", "ipython3"), ("docs/kernels.html", "python"):
         block = visit(name).locator(f".highlight-{language} pre", has_text="__global__").first
         expect(block.locator(".kt", has_text="float").first).to_be_attached()
 
