@@ -128,6 +128,8 @@ def _table(submission: Submission) -> list[Sizes]:
         return within_reach(submission, [spread(submission, sizes) for sizes in _SHAPES[rank - 1]])
     ones = [tuple(1 if n == axis else 3 + n % 2 for n in range(rank)) for axis in range(rank)]
     shapes = [spread(submission, sizes) for sizes in (*_SHAPES[2][:5], *ones)]
+    if not isinstance(submission.spec, Problem):  # a problem's sizes grow in series of their own
+        shapes += map(submission.fit, _SHAPES[2][5:])
     return _affordable([sizes for sizes in dict.fromkeys(shapes) if is_possible(submission.spec, sizes)])
 
 

@@ -176,7 +176,9 @@ class Report:
         return Card(f"✗ {self.kernel} {verb}{where} ({failure.kind})", "bad", [*parts, *self._launched()])
 
     def _passed(self) -> Card:
-        types = " → ".join(dict.fromkeys(self.dtypes))
+        kinds = list(dict.fromkeys(self.dtypes))
+        converts = kinds[-1:] == self.dtypes[-1:]  # otherwise the last is that of an input, such as indices
+        types = (" → " if converts else " and ").join(kinds)
         only = f", in multiples of {times(self.multiple_of)}" if max(self.multiple_of) > 1 else ""
         span = f"from {times(self.shapes[0])} to {times(max(self.shapes, key=math.prod))}{only}"
         parts: list[Part] = [

@@ -90,7 +90,7 @@ class Submission:
 
     def by_rank(self, table: Sequence[T]) -> T:
         """A table's entry for an op with this many sizes: one, two, or three and more."""
-        return table[min(len(self.spec.axes), len(table)) - 1]
+        return table[min(self.spec.rank, len(table)) - 1]
 
     def fit(self, sizes: Sizes) -> Sizes:
         return self.settings.fit(sizes)

@@ -106,6 +106,11 @@ class Spec:
                 raise ValueError(f"{name} must have shape ({', '.join(axes)}){known}; got {shape}")
         return tuple(named[axis] for axis in self.axes)
 
+    @property
+    def rank(self) -> int:
+        """How many of the sizes are large in a typical shape. `fitted` supplies any others."""
+        return len(self.axes)
+
     def fitted(self, pattern: Sizes) -> Sizes:
         """One size for each axis, taken in turn from `pattern`."""
         return tuple(islice(cycle(pattern), len(self.axes)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gemmbook.compiler.sources import KERNELS
 from gemmbook.ops import validation
+from gemmbook.ops.convention import Convention
 from gemmbook.ops.cross_entropy.launch import launch, launch_backward
 from gemmbook.ops.rows import RowOp
 from gemmbook.ops.spec import ForwardCall, Options, Sizes, rounded
@@ -57,6 +58,7 @@ class CrossEntropy(_OfLogits):
     ladder = _ladder(name)
     saves: tuple[str, ...] = ("logits", "targets")
     hard_data = ("large", "far below")
+    convention = Convention(dtypes=_OfLogits.fixed_types, initial={"loss": 0.0})
 
     def gradient(self, call: ForwardCall, *gradients: Any) -> Mapping[str, Any]:
         """This op keeps no sums, so it is run again. `gb.cross_entropy` calls the one that does."""
@@ -79,6 +81,7 @@ class CrossEntropyWithSums(CrossEntropy):
     ladder = _ladder(name)
     saves = ("logits", "targets", *_KEPT)
     takes_none = True
+    convention = Convention(dtypes=_OfLogits.fixed_types, initial={"loss": 0.0, "count": 0.0})
 
     def gradient(self, call: ForwardCall, *gradients: Any) -> Mapping[str, Any]:
         """Only the loss has one."""

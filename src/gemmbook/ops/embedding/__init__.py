@@ -8,6 +8,7 @@ import numpy as np
 
 from gemmbook.ops import validation
 from gemmbook.ops.call import dispatch
+from gemmbook.ops.convention import Convention
 from gemmbook.ops.rows import geometry, operands
 from gemmbook.ops.spec import ForwardCall, Options, Sizes, Spec, rounded
 from gemmbook.ops.steps import Step
@@ -88,6 +89,7 @@ class EmbeddingBackward(_OfTokens):
 
     name = "embedding_backward"
     inputs, outputs = {**Embedding.inputs, "dy": "M N"}, {"dtable": "V N"}
+    convention = Convention(dtypes=_OfTokens.fixed_types, initial={"dtable": 0.0})
     ladder = (Step(name, name, "simt", "A warp owns a row, and looks for its token", FLOATS, _launch),)
 
     def reference(self, *inputs: Any) -> Any:

@@ -28,6 +28,7 @@ class GroupedMatmul(Spec):
     inputs = {"A": "M K", "B": "G K N", "offsets": "G"}
     outputs = {"C": "M N"}
     axes = ("M", "N", "K", "G")
+    rank = 3
     fixed_types = {"offsets": np.dtype(np.int32)}
     ladder = ladder.STEPS
     exact_on_integers = True
