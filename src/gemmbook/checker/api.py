@@ -42,26 +42,25 @@ def check(
     estimate_at: Sequence[int] | None = None,
     dtype: Any = None,
 ) -> Report:
-    """Judge a kernel on the emulator, on awkward shapes from small to large.
+    """Test a kernel on the emulator, on many awkward shapes, and return a `Report`.
 
-    `op` is a `Problem`, or the name of one of the book's ops or ready problems. The kernel takes the inputs,
-    the results and the sizes, as in `f(A, B, C, M, N, K)` for "matmul". Arrays are row-major, of the types in
-    its signature.
-    Parameters are matched by name, and `bind` says what the others are: `{"rows": "M", "count": "M*N",
-    "tile": 16}`. `tensor_maps` gives the box of each array that the kernel takes as a tensor map, and
-    `column_major` names the matrices that are stored column by column: "A,B".
+    For example, `gb.check(kernel, op="softmax")`.
 
-    `grid` is a function from the sizes to the grid, and `tile` gives one with a block for each tile of the
-    result. What is left out of the launch is found from the kernel's code and by trial, or else the report
-    asks for it. Or give a file's path as `kernel` and name its host function as `launcher`, which then runs
-    as ordinary code.
-
-    `kernel` may also be a Python function that takes the inputs, launches Triton, CuTe DSL or Numba kernels
-    and returns the results, or the path of a .py file that has one. `dtype` is the type of its inputs.
-
-    `multiple_of` and `square` limit the sizes tried, and `shapes` adds to them. A kernel that passes is
-    traced beside the book's steps, and timed if `device` is or defaults to a GPU. Unless `estimate` is
-    false, the report also has a model's time for it on an H100, at a large size or at `estimate_at`.
+    - `kernel` is a `gb.Kernel`. It takes the op's inputs, results and sizes, as in `f(A, B, C, M, N, K)` for
+      "matmul". It may instead be a Python function that takes the inputs, launches Triton, CuTe DSL or Numba
+      kernels and returns the results, or the path of a .py file that has such a function.
+    - `launcher` names a host function that launches the kernels. `kernel` is then the path of its file, whose
+      host code runs with your permissions.
+    - `op` is a `Problem`, or the name of one of the book's ops or ready problems.
+    - `block`, `grid` and `shared_bytes` give the launch. `grid` is a function of the sizes. In its place you
+      can give `tile`, the part of the result that a block covers. The checker works out what you leave out.
+    - `bind` says what a parameter is, if its name does not: `{"rows": "M", "count": "M*N", "tile": 16}`.
+    - `tensor_maps` gives the box of each array that the kernel takes as a tensor map.
+    - `column_major` names the matrices that are stored column by column, as in "A,B".
+    - `multiple_of` and `square` limit the shapes that are tried, and `shapes` adds to them.
+    - `dtype` is the type of a Python function's inputs.
+    - `estimate=False` leaves out the estimate of a passing kernel's time, and `estimate_at` gives its shape.
+    - `device` says where to time a kernel that passes. With "emulator" it is not timed.
     """
     timed = get_device(device).kind == "gpu"
     more: dict[str, Any] = {"square": square, "shapes": shapes, "bind": bind, "tensor_maps": tensor_maps}

@@ -10,7 +10,7 @@ from gemmbook.cli.output import note
 from gemmbook.errors import GemmbookError
 
 app = typer.Typer(
-    help="GPU matrix multiplication, step by step: list, compile, time and tune kernels, and check your own.",
+    help="Run and check your own GPU kernels, with or without a GPU, and time and tune the book's.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

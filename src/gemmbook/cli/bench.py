@@ -45,8 +45,8 @@ def bench(
     ] = None,
     dtype: Dtype = None,
     out_dtype: OutDtype = None,
-    warmup: Annotated[int, typer.Option(min=0, metavar="N", help="Rounds that are thrown away.")] = WARMUP,
-    iters: Annotated[int, typer.Option("--iters", "-i", min=1, metavar="N", help="Rounds to keep.")] = ITERS,
+    warmup: Annotated[int, typer.Option(min=0, metavar="N", help="Rounds to run before timing.")] = WARMUP,
+    iters: Annotated[int, typer.Option("--iters", "-i", min=1, metavar="N", help="Rounds to time.")] = ITERS,
     skip_warmup: Annotated[bool, typer.Option("--skip-warmup", help="The same as --warmup 0.")] = False,
     validate: Annotated[bool, typer.Option(help="Check each result against float64 before timing.")] = True,
     record: Annotated[
@@ -54,7 +54,7 @@ def bench(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Time kernels beside cuBLAS, on the GPU.
+    """Time kernels beside a baseline, such as cuBLAS. Needs a GPU.
 
     Repeat --kernel and --size, or join their values with commas. The run is saved after each shape.
     A kernel whose result is wrong gets no speed, and the exit code is then 1.

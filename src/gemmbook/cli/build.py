@@ -45,9 +45,8 @@ def build(
 ) -> None:
     """Compile kernels ahead of time, into a folder that can be moved. Needs no GPU.
 
-    The entries serve most shapes. Point `GEMMBOOK_CACHE` at the folder to use them. What the folder
-    already holds is kept, so an interrupted build goes on from where it stopped. With it, a machine that
-    has no CUDA Tile compiler can run and tune the Tile kernels.
+    Point `GEMMBOOK_CACHE` at the folder to use it. What the folder already holds is kept, so you can resume
+    an interrupted build. A machine that has no CUDA Tile compiler can run and tune the Tile kernels from it.
 
     Example: `gemmbook build --arch sm_90 --out compiled`
     """

@@ -65,7 +65,12 @@ def check(
     device: given.Timing = None,
     as_json: Json = False,
 ) -> None:
-    """Judge your own kernels, with no GPU. Exits with 0 if all pass, 1 if not, and 2 on bad usage."""
+    """Test your own kernels on awkward shapes, or grade a class. Needs no GPU.
+
+    The exit code is 0 if every file passes, 1 if any does not, and 2 if the options have a mistake.
+
+    Example: `gemmbook check mine.cu --op softmax`
+    """
     names = [each for each in (name, launcher, op) if each]
     files = list(dict.fromkeys(file for path in paths for file in _files(path, names, op)))
     try:

@@ -21,13 +21,14 @@ Op = Annotated[
     str,
     _option(
         _TASK,
-        f"{OP_NAMES} Or a ready problem, or a Python file that makes a gb.Problem, which is run.",
+        f"What the kernels compute. {OP_NAMES} Or a name from `gemmbook problems`, or a Python file that "
+        "makes a gb.Problem. That file is run.",
         "--op",
         "--problem",
     ),
 ]
 MultipleOf = Annotated[
-    str, _option(_TASK, "Try only sizes that this divides. M,N,K gives one for each.", metavar="N")
+    str, _option(_TASK, "Try only multiples of this. 1,4,4 gives a multiple for each size.", metavar="N")
 ]
 Square = Annotated[bool, _option(_TASK, "Try only sizes that are all equal.", "--square")]
 ColumnMajor = Annotated[Texts, _option(_TASK, "Matrices that are stored column by column.", metavar="A,B")]
@@ -36,22 +37,27 @@ Shapes = Annotated[Texts, _option(_TASK, "A further shape to try.", metavar="MxN
 
 Block = Annotated[
     Text,
-    _option(_KERNEL, "A block's threads.", metavar="X,Y", show_default="found from the kernel"),
+    _option(_KERNEL, "The block's shape, in threads.", metavar="X,Y", show_default="found from the kernel"),
 ]
 Tile = Annotated[
     Text,
     _option(
-        _KERNEL, "The elements that a block covers.", metavar="X,Y", show_default="found from the kernel"
+        _KERNEL,
+        "The part of the result that a block covers.",
+        metavar="X,Y",
+        show_default="found from the kernel",
     ),
 ]
 GridRule = Annotated[Text, _option(_KERNEL, "The grid, such as 'cdiv(N,16),M'.", metavar="FORMULA")]
-SharedBytes = Annotated[int, _option(_KERNEL, "Dynamic shared memory for each block.", min=0)]
-Name = Annotated[Text, _option(_KERNEL, "The function, if a file has several.", "--name", "--kernel")]
+SharedBytes = Annotated[int, _option(_KERNEL, "Bytes of dynamic shared memory for each block.", min=0)]
+Name = Annotated[
+    Text, _option(_KERNEL, "The function to check, if a file has several.", "--name", "--kernel")
+]
 Launcher = Annotated[
-    Text, _option(_KERNEL, "A host function to call in place of a kernel. It runs as ordinary code.")
+    Text, _option(_KERNEL, "A host function that launches the kernels. It runs with your permissions.")
 ]
 Bind = Annotated[
-    Texts, _option(_KERNEL, "What a parameter is: rows=M, n=M*N or tile=16.", metavar="NAME=WHAT")
+    Texts, _option(_KERNEL, "What to pass for a parameter: rows=M, n=M*N or tile=16.", metavar="NAME=WHAT")
 ]
 Maps = Annotated[
     Texts, _option(_KERNEL, "An array's tensor map: A=64x32,swizzle=128,dtype=float16.", metavar="ARRAY=BOX")
@@ -65,21 +71,30 @@ Include = Annotated[
 ]
 Link = Annotated[
     list[Path] | None,
-    _option(_KERNEL, "A source file to build with each one.", metavar="FILE", exists=True, dir_okay=False),
+    _option(
+        _KERNEL, "A source file to build with every answer.", metavar="FILE", exists=True, dir_okay=False
+    ),
 ]
 Timing = Annotated[
     Text,
-    _option(_KERNEL, "gpu times the kernels that pass; emulator never.", show_default="a GPU if present"),
+    _option(
+        _KERNEL,
+        "With gpu, passing kernels are also timed. With emulator, they are not.",
+        show_default="a GPU if present",
+    ),
 ]
 
 Points = Annotated[
     Text,
     _option(
-        _CLASS, "For right, right on any shape, and within budget.", metavar="A,B,C", show_default="1 each"
+        _CLASS,
+        "The points for being right on easy sizes, right on every shape, and within budget.",
+        metavar="A,B,C",
+        show_default="1 each",
     ),
 ]
 Budget = Annotated[
-    Texts, _option(_CLASS, f"The most for one of: {', '.join(COUNTERS)}.", metavar="COUNTER=N")
+    Texts, _option(_CLASS, f"An upper limit on one of: {', '.join(COUNTERS)}.", metavar="COUNTER=N")
 ]
 Estimate = Annotated[
     bool | None,
@@ -93,13 +108,14 @@ Estimate = Annotated[
 EstimateAt = Annotated[
     Text, _option(_TASK, "The size for the estimate.", metavar="MxNxK", show_default="one that fills a GPU")
 ]
-TimeLimit = Annotated[float, _option(_CLASS, "CPU time for each file.", metavar="SECONDS")]
-MemoryLimit = Annotated[float, _option(_CLASS, "Memory for each file.", metavar="MB")]
+TimeLimit = Annotated[float, _option(_CLASS, "The CPU time that a file may take.", metavar="SECONDS")]
+MemoryLimit = Annotated[float, _option(_CLASS, "The memory that a file may take.", metavar="MB")]
 Jobs = Annotated[
-    int | None, _option(_CLASS, "Files to judge at once.", "--jobs", "-j", min=1, show_default="the cores")
+    int | None,
+    _option(_CLASS, "How many files to check at once.", "--jobs", "-j", min=1, show_default="the cores"),
 ]
-Out = Annotated[Path | None, _option(_CLASS, "Write the marks here as they come, as JSON.", metavar="FILE")]
-Csv = Annotated[Path | None, _option(_CLASS, "Write the marks here as they come, as CSV.", metavar="FILE")]
+Out = Annotated[Path | None, _option(_CLASS, "Save the marks as JSON, after each file.", metavar="FILE")]
+Csv = Annotated[Path | None, _option(_CLASS, "Save the marks as CSV, after each file.", metavar="FILE")]
 
 
 def sizes(option: str, text: Text) -> tuple[int, ...] | None:

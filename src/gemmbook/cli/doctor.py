@@ -47,9 +47,10 @@ class Finding:
 
 
 def doctor(as_json: Json = False) -> None:
-    """Say what is installed, try a kernel on each device, build a program, and say what to install.
+    """Check the install, and say how to fix what is missing.
 
-    The exit code is 1 if something is broken. Having no GPU is fine.
+    It runs a small kernel on each device, and builds a small program. The exit code is 1 if something is
+    broken. Having no GPU does not count as broken.
     """
     findings = [
         Finding("gemmbook", "ok", f"{metadata.version('gemmbook')}, Python {platform.python_version()}"),

@@ -33,10 +33,14 @@ def generate(
     ] = None,
     dtype: Annotated[str, typer.Option(metavar="TYPE", help="fp32, fp16 or bf16.")] = "fp32",
     bits: Annotated[
-        int | None, typer.Option(metavar="4|8", help="Pack the weights into so many bits.")
+        int | None, typer.Option(metavar="4|8", help="Pack the weights into 4 or 8 bits.")
     ] = None,
-    temperature: Annotated[float, typer.Option(min=0, help="0 takes the likeliest token.")] = 0.0,
-    seed: Annotated[int | None, typer.Option(min=0, help="For the draws, at a temperature above 0.")] = None,
+    temperature: Annotated[
+        float, typer.Option(min=0, help="Above 0, tokens are sampled. 0 takes the likeliest.")
+    ] = 0.0,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="The seed for sampling, at a temperature above 0.")
+    ] = None,
     chat: Annotated[
         bool, typer.Option(help="Put the prompt in the model's chat template, if it has one.")
     ] = True,

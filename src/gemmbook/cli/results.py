@@ -26,7 +26,7 @@ def show_results(
 ) -> None:
     """Show recorded benchmarks: the book's, or your own. Needs no GPU.
 
-    A damaged file is named and passed over, and the exit code is then 1.
+    A damaged file is reported and skipped, and the exit code is then 1.
     """
     paths = [*(files or ()), *(results.saved_paths() if saved else ())]
     names = split(kernel)
@@ -63,9 +63,7 @@ def show_stale(
     ] = False,
     update: Annotated[
         bool,
-        typer.Option(
-            "--update", help="Keep today's sources for what is fresh, so that later checks are quick."
-        ),
+        typer.Option("--update", help="Store the sources of fresh measurements, to speed up later checks."),
     ] = False,
     as_json: Json = False,
 ) -> None:

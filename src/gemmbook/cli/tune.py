@@ -47,7 +47,9 @@ def tune(
             show_default="the kernel's own space",
         ),
     ] = None,
-    heats: Annotated[int, typer.Option(min=1, metavar="N", help="Rounds that time every candidate.")] = HEATS,
+    heats: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Rounds of the first pass, which times every candidate.")
+    ] = HEATS,
     record: Annotated[
         bool, typer.Option("--record", help="Also put the whole search in the book's results/.")
     ] = False,
@@ -55,7 +57,7 @@ def tune(
 ) -> None:
     """Search a kernel's tile sizes on the GPU, and save the winner for "auto".
 
-    Combinations that cannot fit are pruned, and those whose result is wrong get no time.
+    Combinations that do not fit on the GPU, or that give a wrong result, are left out.
 
     Example: `gemmbook tune matmul double_buffered --size 4096`
     """

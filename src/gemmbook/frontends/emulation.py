@@ -125,11 +125,12 @@ def emulate(
     execute: bool = True,
     ignore: Iterable[str] = (),
 ) -> Iterator[Run]:
-    """Inside this, Triton, CuTe DSL and Numba kernels are compiled for `gpu` and run on the emulator.
+    """Run Triton, CuTe DSL and Numba kernels on the emulator, inside `with gb.emulate() as run:`.
 
-    They take NumPy arrays and PyTorch's tensors. With `trace` or `estimate`, each launch adds to
-    `run.traces` or `run.estimates`. With `execute=False` kernels are not run and no array changes, so a
-    launch of any size can be estimated. `ignore` has the kinds of fault to let pass, as for `Kernel.launch`.
+    The kernels are compiled for `gpu`, and take NumPy arrays and PyTorch tensors. With `trace` or `estimate`,
+    each launch adds an item to `run.traces` or `run.estimates`. With `execute=False`, kernels are not run and
+    no array changes, so a launch of any size can be estimated. `ignore` lists the kinds of fault to let pass,
+    as for `Kernel.launch`.
     """
     card(gpu, estimate)
     if trace and not execute:

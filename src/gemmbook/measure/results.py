@@ -60,7 +60,7 @@ class Row:
 
 @dataclass
 class Run:
-    """One sitting on one GPU."""
+    """The measurements of one benchmark run, on one GPU."""
 
     gpu: str
     arch: int
@@ -96,7 +96,7 @@ def save(run: Run, path: Path) -> None:
 
 
 def load(path: Path, only: Callable[[Row], bool] = lambda row: True) -> Run:
-    """A saved run. Finding whether a row is stale takes time, so `only` can choose which are kept."""
+    """Read a saved run. `only` chooses the rows to keep, which saves checking the others for staleness."""
     run = FORMAT.read(path)
     edits.look()
     rows = in_parallel(lambda row: replace(row, stale=fresh_plan(run, row) is None), filter(only, run.rows))

@@ -26,22 +26,27 @@ class ProblemError(ValueError):
 
 
 class Problem(Spec):
-    """A task for `check`, set by a NumPy function. It is passed as `op`, and needs no registration.
+    """A task of your own for `gb.check`, whose answer is given by a NumPy function. Pass it as `op`.
 
-    `inputs` and `outputs` give each array's sizes: "M N", "N-2", "N 3", or "" for one number. A name in both
-    is updated in place. `reference` takes the inputs in order, as float64 or int64, and returns the output,
-    or a tuple or dict of them. NaN and infinity in it must be matched, and integers must be exact.
+    For example, `Problem("row maximum", {"x": "M N"}, {"y": "M"}, lambda x: x.max(1))`.
 
-    `dtypes` fixes the type of every array, or in a dict of some; the kernel chooses the rest. `data` takes a
-    NumPy generator and the sizes, and returns a dict of any inputs that must not be plain random numbers.
-    `initial` gives what outputs hold at first, for a kernel that adds to them. `rtol` and `atol` replace
-    the tolerance, which otherwise allows for arithmetic in `precision`, or in float32.
+    - `inputs` and `outputs` give each array's sizes, such as "M N", "N-2" or "N 3", or "" for one number. An
+      array that is in both is updated in place. An output of "<=N" has room for N elements, and only as many
+      as the reference returns are compared.
+    - `reference` takes the inputs in order, as float64 or int64. It returns the output, or a tuple or dict of
+      outputs. The kernel must match any NaN or infinity in them, and integers must be exact.
+    - `dtypes` is one type for every array, or a dict for some. The kernel's signature gives the rest.
+    - `data` takes a NumPy generator and the sizes. It returns a dict of the inputs that need special values,
+      such as indices. The others are random.
+    - `initial` gives the value that an output starts with, for kernels that add to it.
+    - `precision` widens the tolerance to allow for arithmetic in a narrower type than float32. `rtol` and
+      `atol` replace the tolerance.
+    - `sizes` fixes a size, or lists the values that it may have: `{"D": 64, "K": range(1, 16, 2)}`.
+    - `any_order` names the outputs whose elements may come in any order along their last axis.
+    - `benign_races` names the arrays on which threads may race. True allows it in all of global memory.
+    - `null` names the parameters that get a null pointer.
 
-    `sizes` fixes a size, or lists the values that it may have: {"D": 64, "K": range(1, 16, 2)}. An output
-    whose last size is as in "<=N" has room for N elements, and only those that the reference returns count.
-    The elements of the outputs in `any_order` may come in any order along their last axis. Threads may race
-    on the arrays in `benign_races`, or on all of global memory if it is True. The parameters that are named
-    in `null` get a null pointer. The rest are defaults for `check`.
+    The other arguments are defaults for those of `gb.check`.
     """
 
     def __init__(

@@ -125,13 +125,14 @@ class Launchable(ABC):
         cooperative: bool = False,
         arrays: Sequence[Any] = (),
     ) -> Stop:
-        """Run on the emulator, and hold each thread of a block at `line`, on its visit number `visit`.
+        """Run on the emulator up to a breakpoint, and return one block's variables and shared memory.
 
-        Once the block's other threads have ended or are waiting, give its state. `watch` has C++ expressions
-        to evaluate in each held thread; by default, the local variables. Arrays keep what was written so far.
+        Each thread of the block `at_block` stops before `line`, when it has come there `visit` times. The
+        block's other threads run until they end or wait. `watch` lists C++ expressions to evaluate in each
+        stopped thread, and by default has the local variables. Arrays keep what was written so far.
 
-        A kernel that is not CUDA C++ watches PTX registers, such as "%r5"; by default, those that the line
-        reads. So does any kernel that is given a `ptx_line`, a line of its PTX, in place of `line`.
+        In a kernel that is not CUDA C++, `watch` lists PTX registers such as "%r5", and by default has those
+        that the line reads. The same holds if you give `ptx_line`, a line of the PTX, in place of `line`.
         """
         shape = grid, block, shared_bytes
         with self._bound(EMULATOR, shape, args, ignore, cooperative, arrays) as (launch, arguments, _):

@@ -14,7 +14,7 @@ from gemmbook.verify.data import converted
 
 @dataclass(frozen=True)
 class Verdict:
-    """`error` is the worst element's error as a share of its tolerance; `wrong` counts those beyond it."""
+    """`error` is the worst element's error, divided by its tolerance. `wrong` counts the elements over 1."""
 
     wrong: int
     error: float

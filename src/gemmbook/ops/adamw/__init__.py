@@ -83,10 +83,11 @@ def adamw(
     rounded: Any = None,
     device: str | Device | None = None,
 ) -> None:
-    """Update a float32 `weight` in place, with the running `mean` of its gradient and that of its `square`.
+    """Take one step of AdamW, which updates `weight`, `mean` and `square` in place.
 
-    Both means are float32, and start as zeros. `factors` is from `adamw_factors`, in an array of the weight's
-    kind. `rounded`, if given, gets the new weight in its own type.
+    All three are float32. `mean` and `square` are the running means of the gradient and of its square, and
+    start as zeros. `factors` comes from `adamw_factors`, and must be moved to the weight's library and
+    device. If you give `rounded`, the new weight is also stored there, in that array's type.
     """
     outs = (weight, mean, square) if rounded is None else (weight, mean, square, rounded)
     invoke(_PLAIN if rounded is None else _ROUNDING, (gradient, factors), outs, {}, device=device)

@@ -30,13 +30,16 @@ def attention(
 ) -> Any:
     """`softmax(scale * q @ k.T + mask) @ v` for each head. Each array is (batch, heads, length, width).
 
-    `k` and `v` may have fewer heads than `q`, each serving neighbouring heads of it, and `v` may have a width
-    of its own. `scale` is 1 / sqrt(width) unless it is given. A query that sees no key gives zeros.
+    For grouped-query attention, give `k` and `v` fewer heads than `q`. `v` may have another width than `q`
+    and `k`. `scale` is 1 / sqrt(width) by default.
 
-    `lengths` is an int32 array that says how many keys each sequence has. The rest are never used.
-    With `causal`, the last query sees all of those keys, and each one before it sees one fewer.
-    A `window` implies `causal`, and lets a query see only so many keys, of which its own is the last.
-    `mask` broadcasts to (batch, heads, queries, keys). It is True where a key may be seen, or has numbers.
+    These arguments hide keys, and can be combined. A query that sees no key gives zeros.
+
+    - `lengths` is an int32 array that says how many keys each sequence has. Later keys are ignored.
+    - With `causal`, the last query sees all of a sequence's keys, and each earlier query sees one fewer.
+    - `window` implies `causal`, and lets a query see at most that many keys, ending with its own.
+    - `mask` broadcasts to (batch, heads, queries, keys). In a boolean mask, True lets a key be seen. A mask
+      of numbers is added to the scores.
     """
     inputs = (q, k, v) if lengths is None and mask is None else (q, k, v, lengths, mask)
     options = {"causal": causal, "scale": scale, "window": window}

@@ -30,10 +30,11 @@ _GENERAL = launch_hopper, launch_tiles  # their kernels take batches, and have a
 
 
 def tolerance(a: Any, b: Any, out_dtype: Any) -> Any:
-    """How far each element of `a @ b` may be from the truth, if summed in float32. `a` and `b` are float64.
+    """The error allowed in each element of `a @ b`, if it is summed in float32. `a` and `b` are float64.
 
-    Each addition is off by at most one float32 step of a partial sum, which `|a| @ |b|` bounds. The errors
-    partly cancel, so K of them add up to about √K steps. The result is then rounded once to `out_dtype`.
+    Each addition is off by at most one unit in the last place of a partial sum, and `|a| @ |b|` bounds the
+    partial sums. The errors partly cancel, so K of them add up to about √K units. The tolerance also allows
+    for rounding the result once to `out_dtype`.
     """
     return rounded(a @ b, (math.sqrt(a.shape[-1]) + 2) * 2.0**-23 * (abs(a) @ abs(b)), out_dtype)
 

@@ -69,10 +69,12 @@ class PackedWeights:
 def pack_weights(
     w: Any, *, bits: int = 4, group: int = 128, device: str | Device | None = None
 ) -> PackedWeights:
-    """Round a K×N matrix to integers of 4 or 8 bits, with a scale for each `group` of a column's weights.
+    """Quantise a K×N matrix to 4 or 8 bits a weight, for use as `matmul(x, packed)`.
 
-    `group` is 16, 32 or a multiple of 64, or else at least K. A column's last group may be shorter.
-    `matmul(x, packed)` then multiplies by the result. NaN and infinity are refused, so it waits for a GPU.
+    Each `group` of neighbouring weights in a column shares a scale. `group` is 16, 32, a multiple of 64, or
+    any number from K up. A column's last group may be shorter than the others.
+
+    NaN and infinity are refused. To check for them, a call on a GPU waits for it to finish.
     """
     plain = w.detach() if getattr(w, "requires_grad", False) else w  # rounding has no gradient to record
     codes, scales = invoke(_PACK, (plain,), (), {"bits": bits, "group": group}, device=device)

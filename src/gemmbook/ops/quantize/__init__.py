@@ -27,11 +27,14 @@ _LEAST = float(np.finfo(np.float32).tiny)  # the scale of zeros
 def quantize(
     x: Any, dtype: Any = "e4m3", *, axis: int | None = None, device: str | Device | None = None
 ) -> tuple[Any, Any]:
-    """`(q, scale)`, where `q` is FP8 ("e4m3" or "e5m2"), `scale` is float32, and `q * scale` is nearly `x`.
+    """Convert `x` to FP8, which is "e4m3" or "e5m2". Returns `(q, scale)`, with `q * scale` close to `x`.
 
-    A scale brings the largest finite magnitude that it covers to the largest that FP8 has. It covers all of
-    `x`, or else one line along `axis`: -1 for a row, as `scaled_matmul`'s `a` needs, or -2 for a column, as
-    its `b` does, which then comes back stored column by column. An infinity becomes NaN.
+    By default there is one float32 scale for all of `x`. With `axis=-1` there is one for each row, which
+    suits `scaled_matmul`'s `a`. With `axis=-2` there is one for each column, which suits its `b`, and `q` is
+    then column-major.
+
+    Each scale maps the largest finite magnitude that it covers to FP8's largest number. An infinity becomes
+    NaN.
     """
     return dispatch(QUANTIZE, (x,), {"dtype": dtype, "axis": axis}, "auto", None, device)
 

@@ -27,14 +27,15 @@ def rope(
     out: Any = None,
     device: str | Device | None = None,
 ) -> Any:
-    """Turn each head's elements i and i + width / 2, as one point, by position × theta^(-2i / width).
+    """Apply rotary position embeddings to `x`, which is (batch, heads, length, width) with an even width.
 
-    `x` is (batch, heads, length, width), with an even width. `positions` are integers from 0, of shape
-    (batch, length) or (1, length). `inverse` turns the other way.
+    Each head's elements i and i + width / 2 are rotated, as a point in a plane, by position × theta^(-2i /
+    width) radians. `positions` are integers from 0, of shape (batch, length) or (1, length). `inverse`
+    rotates the other way, and `factor` divides every frequency.
 
-    `factor` divides every frequency. Llama 3's scaling also gives the other three: a pair that makes more
-    than `high_turns` turns in `context` positions keeps its frequency, one that makes fewer than `low_turns`
-    has it divided, and one between them gets a blend.
+    For Llama 3's scaling, also give `context`, `low_turns` and `high_turns`. A pair that rotates more than
+    `high_turns` times in `context` positions then keeps its frequency. One that rotates fewer than
+    `low_turns` times has it divided by `factor`, and one between those limits gets a blend of the two.
     """
     options = {"theta": theta, "factor": factor, "low_turns": low_turns, "high_turns": high_turns}
     options |= {"context": context, "inverse": inverse}

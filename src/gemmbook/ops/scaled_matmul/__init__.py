@@ -23,11 +23,13 @@ def scaled_matmul(
     out_dtype: Any = None,
     device: str | Device | None = None,
 ) -> Any:
-    """`(scale_a * a) @ (scale_b * b)`, for FP8 operands: each e4m3 or e5m2, of any shape that `matmul` takes.
+    """`(scale_a * a) @ (scale_b * b)` for FP8 operands, such as `quantize` makes.
 
-    A scale is a number or a float32 array: of one element, or (M, 1) for `a` and (1, N) for `b`, with any
-    leading axes that broadcast to its operand's. `quantize` makes both. The result is bfloat16, unless `out`
-    or `out_dtype` has another type. It is quickest if `b` is stored column by column.
+    Each operand is e4m3 or e5m2, of any shape that `matmul` takes. The call is fastest if `b` is
+    column-major. The result is bfloat16, unless `out` or `out_dtype` has another type.
+
+    A scale is a number or a float32 array. An array has one element, or the shape (M, 1) for `a` and (1, N)
+    for `b`. It may have leading axes that broadcast to its operand's.
     """
     inputs, options = SCALED_MATMUL.arrange((a, b, scale_a, scale_b), {})
     return dispatch(SCALED_MATMUL, inputs, options, kernel, out, device, out_dtype)
