@@ -28,6 +28,10 @@ REGISTERS_PER_SM = 65536
 PARTITIONS = 4  # of an SM. Each has its own registers and warp scheduler
 DEFAULT_SHARED_BYTES = 48 << 10  # what a block may use without opting in to more
 
+LEAST_SECONDS = 1.3e-6  # of any launch
+_REACHED = 0.8  # the share of the peak, of bandwidth or of FLOPs, that a library's operator is given
+_FLOPS_A_CYCLE = {1: 8192, 2: 4096, 4: 2048, None: 256}  # of an SM's tensor cores by bytes, and without them
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -78,6 +82,14 @@ class Card(Architecture):
     def memory_bandwidth(self) -> float:
         """The peak, in bytes a second."""
         return 2 * self.memory_clock_hz * self.memory_bus_bits / 8
+
+    def operator_seconds(self, nbytes: int, flops: float = 0, tensor_core_bytes: int | None = None) -> float:
+        """A rough time for a copy or a library's own operator, whose kernels the estimator cannot see.
+
+        `tensor_core_bytes` is the size of its elements, if it uses the tensor cores.
+        """
+        peak = self.multiprocessors * self.clock_hz * _FLOPS_A_CYCLE[tensor_core_bytes]
+        return LEAST_SECONDS + max(nbytes / self.memory_bandwidth, flops / peak) / _REACHED
 
 
 def _round_up(number: int, unit: int) -> int:

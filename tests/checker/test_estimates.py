@@ -42,6 +42,14 @@ void one_warp(const float* x, float* y, int N) { twice<<<1, 32>>>(x, y, N); }
 void ten_times(const float* x, float* y, int N) {
   for (int n = 0; n < 10; n++) twice<<<(N + 255) / 256, 256>>>(x, y, N);
 }
+void staged(const float* x, float* y, int N) {
+  float* own;
+  cudaMalloc(&own, N * sizeof(float));
+  cudaMemcpy(own, x, N * sizeof(float), cudaMemcpyDeviceToDevice);
+  cudaMemset(y, 0, N * sizeof(float));
+  twice<<<(N + 255) / 256, 256>>>(own, y, N);
+  cudaFree(own);
+}
 void indexed(const float* x, float* y, int N) {
   int* at;
   cudaMalloc(&at, N * sizeof(int));
@@ -102,6 +110,24 @@ def test_the_size_is_lowered_for_data_that_would_not_fit():
 
     problem = gb.Problem("dear", inputs={"x": "N"}, outputs={"y": "N"}, reference=lambda x: x, data=data)
     assert affordable_size(Submission.each(gb.Kernel(TWICE, "twice"), problem)[0], run=False) == (4096,)
+
+
+def test_a_launcher_pays_for_its_copies(tmp_path):
+    torch = pytest.importorskip("torch")
+    (path := tmp_path / "answers.cu").write_text(TWICE + LAUNCHERS)
+    kernel = gb.Kernel(TWICE, "twice")
+
+    def staged(x: torch.Tensor, y: torch.Tensor):
+        kernel.launch(-(-len(x) // 256), 256, (x.clone(), y.fill_(0), len(x)))
+
+    for submission in (
+        Source(launcher="staged").submissions(path, Settings.of(DOUBLE))[0],
+        Submission.of_function(staged, Settings.of(DOUBLE))[0],
+    ):
+        found = examples.estimate(submission, (2**22,), run=False)
+        copies = 2 * 1.3e-6 + 3 * 2**24 / (0.8 * 3.35e12)
+        assert found.seconds - found.launches[0].seconds == pytest.approx(copies, rel=0.01)
+        assert "for copies" in found.remarks[-1]
 
 
 def test_launchers_are_estimated_and_held_to_a_budget(tmp_path):

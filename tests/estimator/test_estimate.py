@@ -243,3 +243,22 @@ def test_a_programs_events_show_the_estimate(tmp_path, capfd):
     each = gb.Kernel(SCALE, "scale").estimate(256, 256, (x, x[:1].copy(), x.size))
     out, err = capfd.readouterr()
     assert float(out) == pytest.approx(3000 * each.seconds, rel=0.02) and err.count("limited by atomics") == 1
+
+
+@pytest.mark.slow
+def test_a_programs_events_count_cublas_and_copies_within_the_gpu(tmp_path, capfd):
+    (path := tmp_path / "timed.cu").write_text("""#include <cstdio>
+    #include <cublas_v2.h>
+    int main() {
+      float *a, *c, one = 1, zero = 0, ms, host[4]; cudaEvent_t start, stop; cublasHandle_t handle;
+      cudaMalloc(&a, 1 << 20), cudaMalloc(&c, 1 << 20), cublasCreate(&handle);
+      cudaEventCreate(&start), cudaEventCreate(&stop), cudaEventRecord(start);
+      cudaMemset(a, 0, 1 << 20);
+      cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, 512, 512, 512, &one, a, 512, a, 512, &zero, c, 512);
+      cudaMemcpy(host, c, sizeof(host), cudaMemcpyDeviceToHost);
+      cudaEventRecord(stop), cudaEventSynchronize(stop), cudaEventElapsedTime(&ms, start, stop);
+      printf("%f", 1000 * ms);
+    }""")
+    assert run_program([path], estimate_for="h100") == 0
+    microseconds = 2 * 1.3 + (2**20 / 3.35e6 + 2 * 512**3 / 66.9e6) / 0.8
+    assert float(capfd.readouterr().out) == pytest.approx(microseconds, rel=0.01)

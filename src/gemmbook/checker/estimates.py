@@ -41,7 +41,7 @@ def estimates(submission: Submission, chosen: Sizes | None, passed: Sequence[Siz
         remarks.append("It was given all the shared memory that a block can have. Give shared_bytes.")
     if len(own.launches) > 1:
         remarks.append(
-            f"The time is that of {len(own.launches):,} launches, and leaves out copies and the host's work. "
+            f"The time is that of {len(own.launches):,} launches, and leaves out the host's work. "
             f"The other figures are those of the slowest, {own.kernel}."
         )
     line = next(iter(own.lines), None)

@@ -21,9 +21,10 @@ _ALWAYS_ESTIMATED = 4  # of the launches that are alike; after these, the 8th, t
 
 
 class LaunchEstimates:
-    """Of launches that follow one another."""
+    """Of launches that follow one another, and of the copies and libraries' operators among them."""
 
     def __init__(self) -> None:
+        self.operators: list[float] = []  # their seconds
         self._launches: list[Estimate] = []
         self._alike: dict[object, list[Estimate]] = defaultdict(list)
 
@@ -40,10 +41,18 @@ class LaunchEstimates:
 
     def total(self) -> "Estimate":
         from gemmbook.estimator import together  # which is slow to import
+        from gemmbook.estimator.report import duration
 
         if not self._launches:
             raise ValueError("it launches no kernel")
-        return together(self._launches)
+        found, seconds = together(self._launches), sum(self.operators)
+        remark = (
+            f"{duration(seconds)} of the time is for copies, fills and libraries' operators, "
+            "which are counted by their bytes and FLOPs alone."
+        )
+        return replace(
+            found, seconds=found.seconds + seconds, remarks=found.remarks + (remark,) * bool(seconds)
+        )
 
 
 class OwnLauncher:
@@ -77,7 +86,9 @@ class OwnLauncher:
             estimates.add(launch, estimate)
             return run
 
-        self._library.call(self._function, *self._with_handles(args), on_launch=note)
+        self._library.call(
+            self._function, *self._with_handles(args), on_launch=note, on_operator=estimates.operators.append
+        )
         return estimates.total()
 
     def _call(self, args: Sequence[Any], watch: HostWatch | None, trace: bool) -> Counters:

@@ -33,6 +33,7 @@ from gemmbook.ops.spec import Sizes
 from gemmbook.plan import elements
 from gemmbook.runtime.choice import EMULATOR
 from gemmbook.runtime.device import Argument, Launch, arrays_of
+from gemmbook.scripts import clock
 from gemmbook.verify import poison, problem_inputs, random_operands
 
 if TYPE_CHECKING:
@@ -172,7 +173,7 @@ class PythonFunction:
             estimates.add(launch, partial(EMULATOR.estimate, launch, args))
             return go(trace=False) if run else None
 
-        self._call(None, values(given), given, launching)
+        self._call(None, values(given), given, launching, estimates.operators.append)
         return estimates.total()
 
     def _arrays(self, sizes: Sizes, seed: int) -> dict[str, np.ndarray]:
@@ -191,9 +192,17 @@ class PythonFunction:
         return array.T if name in self.settings.column_major else array
 
     def _call(
-        self, sizes: Sizes | None, values: Sequence[Any], given: Given, launching: Launching
+        self,
+        sizes: Sizes | None,
+        values: Sequence[Any],
+        given: Given,
+        launching: Launching,
+        on_operators: Callable[[float], object] | None = None,
     ) -> dict[str, np.ndarray]:
-        """The results. An autotuned kernel takes the configuration whose turn it is at these `sizes`."""
+        """The results. An autotuned kernel takes the configuration whose turn it is at these `sizes`.
+
+        `on_operators` is told the estimated seconds of all that PyTorch and CuPy did on the GPU.
+        """
         spec, original = self.settings.spec, EMULATOR.run
         roles = {id(given[name]): name for name in spec.operands}
 
@@ -219,7 +228,10 @@ class PythonFunction:
         with emulate(), _in_turn(sizes), replaced(EMULATOR, "run", run):
             arguments = list(map(passed, values))
             with python_calls.readers_code(self._file), python_calls.fresh_memory_poisoned():
+                clock.current().is_running = bool(on_operators)
                 returned = self.signature.results(self.signature.call(self.function, arguments))
+                if on_operators:
+                    on_operators(clock.current().seconds)
                 results = {name: python_calls.as_array(x).copy() for name, x in returned.items()}
         return {
             name: results[name] if name in results else self._upright(name, given[name]).copy()

@@ -4,7 +4,7 @@ import operator
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -68,6 +68,7 @@ class HostLibrary:
         ignore: Iterable[str] = (),
         watcher: Watcher | None = None,
         on_launch: OnLaunch | None = None,
+        on_operator: Callable[[float], object] | None = None,
     ) -> list[Trace]:
         """Call a function. With `trace`, the result has the trace of each launch that it made.
 
@@ -83,7 +84,11 @@ class HostLibrary:
             raise TypeError(f"{function} takes {len(function.parameters)} arguments; got {len(args)}")
         traces: list[Trace] = []
         options = SessionOptions(
-            on_trace=traces.append if trace else None, ignore=ignore, watcher=watcher, on_launch=on_launch
+            on_trace=traces.append if trace else None,
+            ignore=ignore,
+            watcher=watcher,
+            on_launch=on_launch,
+            on_operator=on_operator,
         )
         with self._session(options) as session:
             _call(session, function, args)

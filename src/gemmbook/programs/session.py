@@ -93,6 +93,7 @@ class SessionOptions:
     watcher: Watcher | None = None
     estimate_for: str | None = None  # a GPU, whose estimated times `say` is told and events then show
     on_launch: OnLaunch | None = None
+    on_operator: Callable[[float], object] | None = None  # is told the seconds of each copy or cuBLAS call
     gpu_count: int = 1
     card: Card = H100  # what the emulator presents itself as
 

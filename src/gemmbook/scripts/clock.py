@@ -8,11 +8,8 @@ from dataclasses import dataclass
 
 from gemmbook.frontends import emulation
 from gemmbook.frontends.languages import replaced
+from gemmbook.gpus import LEAST_SECONDS
 from gemmbook.scripts.embedded import is_the_scripts
-
-LEAST_SECONDS = 1.3e-6  # of any launch
-_REACHED = 0.8  # the share of the peak, of bandwidth or of FLOPs, that a library's operator is given
-_FLOPS_A_CYCLE = {1: 8192, 2: 4096, 4: 2048, None: 256}  # of an SM's tensor cores by bytes, and without them
 
 
 @dataclass
@@ -46,10 +43,7 @@ class Clock:
             print("A benchmark's larger kernels are only estimated, and leave no results.", file=sys.stderr)
 
     def add_operator(self, nbytes: int, flops: float = 0, tensor_core_bytes: int | None = None) -> None:
-        """One of a library's own. `tensor_core_bytes` is the size of its elements, if it uses those."""
-        card = emulation.current().card
-        peak = card.multiprocessors * card.clock_hz * _FLOPS_A_CYCLE[tensor_core_bytes]
-        self.seconds += LEAST_SECONDS + max(nbytes / card.memory_bandwidth, flops / peak) / _REACHED
+        self.seconds += emulation.current().card.operator_seconds(nbytes, flops, tensor_core_bytes)
 
     def time(self, function: Callable[[], object]) -> float:
         """The seconds for one call, whose large kernels are not run."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemmbook.programs.calls.estimates import count_operator
 from gemmbook.programs.calls.matrices import BlasMatrix
 from gemmbook.programs.calls.streams import enqueue
 from gemmbook.programs.session import ProgramSession
@@ -96,8 +97,13 @@ def submit_updates(s: ProgramSession, stream: int, updates: Callable[[], Iterabl
     """They are asked for each time that the call runs, as they may depend on the device's memory."""
 
     def work() -> None:
+        nbytes, flops, size = 0, 0, 4
         for update in updates():
             _apply(s, update)
+            nbytes += update.out.span + sum(x.span for each in update.terms for x in each.matrices)
+            for a, _ in (each.matrices for each in update.terms if len(each.matrices) == 2):
+                flops, size = flops + 2 * math.prod(update.out.shape) * a.shape[1], a.dtype.itemsize
+        count_operator(s, nbytes, flops, size if size < 4 else None)
 
     submit(s, stream, work)
 

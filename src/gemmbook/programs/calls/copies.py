@@ -1,11 +1,13 @@
 """Copying and setting memory, in one dimension or two."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gemmbook.programs.calls.allocation import is_page_locked
+from gemmbook.programs.calls.estimates import count_operator
 from gemmbook.programs.calls.peers import check_device
 from gemmbook.programs.calls.registration import variable_at
 from gemmbook.programs.calls.streams import enqueue
@@ -46,6 +48,12 @@ def _side(s: ProgramSession, address: int) -> str:
     if block := s.memory.block_near(address):
         return "device" if block.kind == "variable" else block.kind
     return "pinned" if is_page_locked(s, address) else "pageable"
+
+
+def _count(s: ProgramSession, extent: Extent, *sides: Pitched) -> None:
+    """Only work within the GPU's memory has an estimated time."""
+    if all(extent) and all(_side(s, side.address) in ("device", "managed") for side in sides):
+        count_operator(s, len(sides) * math.prod(extent))
 
 
 def copy_blocks(s: ProgramSession, target: int, source: int) -> bool:
@@ -90,6 +98,7 @@ def copy_in_stream(
     def work() -> None:
         for size, to, of in _runs(extent, target, source):
             s.memory.copy(to, of, size, to_device, from_device)
+        _count(s, extent, target, source)
 
     ends = target.address, source.address
     enqueue(s, stream, work, blocking=_follows_other_gpus(s, *ends) or copy_blocks(s, *ends))
@@ -157,6 +166,7 @@ def fill_in_stream(
             else:
                 data = np.full(size // element, value % 256**element, f"u{element}")
                 s.memory.write(address, data.view(np.uint8), not is_locked)
+        _count(s, extent, target)
 
     blocking = "Async" not in s.call.name and _side(s, target.address) != "device"
     enqueue(s, stream, work, blocking=_follows_other_gpus(s, target.address) or blocking)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from gemmbook.gpus import CARDS
 from gemmbook.programs.session import ProgramSession
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Clock:
-    """The estimated `seconds` of all the launches so far, one after another."""
+    """The estimated `seconds` of all the GPU's work so far, one after another."""
 
     seconds: float = 0
     known: dict[Hashable, float] = field(default_factory=dict)
@@ -30,3 +31,13 @@ class Clock:
             if s.options.say:
                 s.options.say(text)
         self.seconds += self.known[key]
+
+
+def count_operator(
+    s: ProgramSession, nbytes: int, flops: float = 0, tensor_core_bytes: int | None = None
+) -> None:
+    """Work that the GPU does outside the program's own kernels, such as a copy within its memory."""
+    seconds = CARDS[s.options.estimate_for or "h100"].operator_seconds(nbytes, flops, tensor_core_bytes)
+    s.unit(Clock).seconds += seconds
+    if s.options.on_operator:
+        s.options.on_operator(seconds)

@@ -140,7 +140,7 @@ def elapsed_time(s: ProgramSession, out: Word, start: Word, end: Word) -> None:
     require(first.device == last.device, "the events belong to different GPUs", "InvalidResourceHandle")
     if s.options.say and s.is_new("times"):
         s.options.say(
-            "Event times are estimates, and count only kernels: no copies, cuBLAS calls or work on the host."
+            "Event times are estimates. They leave out the host's work, and copies to or from the host."
             if s.options.estimate_for
             else "Event times on the emulator mean nothing: they time the emulator, not a GPU."
         )
