@@ -27,6 +27,7 @@ _ONLY_HOPPER |= {"cute_hopper"}
 _ONLY_HOPPER |= {"flash_wgmma", "flash_overlapped", "flash_pingpong", "flash_lazy", "backward_wgmma"}
 _ONLY_HOPPER |= {"tf32_hopper", "split_direct", "split_hopper", "fp8_hopper", "grouped_hopper"}
 _ONLY_HOPPER |= {"packed_hopper"}
+_TENSOR_MEMORY = {"tma_tcgen05", "three_roles", "paired", "two_accumulators", "blackwell"}
 
 
 @cache
@@ -52,6 +53,8 @@ def is_triton(step):
 def runs_on(step, arch):
     if step.name in _ONLY_HOPPER:
         return arch == 90
+    if step.name in _TENSOR_MEMORY:
+        return arch in (100, 103, 110)
     if step.name in _FROM_HOPPER:
         return arch >= 90
     return arch >= (80 if step.name in _FROM_AMPERE or is_tile(step) or is_triton(step) else 75)

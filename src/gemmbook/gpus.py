@@ -27,6 +27,7 @@ MAX_THREADS = 1024  # in a block
 REGISTERS_PER_SM = 65536
 PARTITIONS = 4  # of an SM. Each has its own registers and warp scheduler
 DEFAULT_SHARED_BYTES = 48 << 10  # what a block may use without opting in to more
+TENSOR_MEMORY_LANES = 128  # where there is tensor memory. Each holds a row of a block's tile
 
 LEAST_SECONDS = 1.3e-6  # of any launch
 _REACHED = 0.8  # the share of the peak, of bandwidth or of FLOPs, that a library's operator is given

@@ -72,7 +72,7 @@ def abridged(kind, result):
 def _steps():
     """Each step with the types to try it on: float32 if it takes that, and otherwise all that it takes."""
     for step in gb.kernels():
-        if step.emulated and step.family != "triton" and step.op in RAGGED:
+        if step.emulated and step.family not in ("triton", "blackwell") and step.op in RAGGED:
             dtypes = [np.dtype(np.float32)] if np.float32 in step.dtypes else step.dtypes
             if step.family == "cute":  # each type is a slow compile
                 dtypes = dtypes[:1]

@@ -6,14 +6,6 @@
 #include "scheduler.cuh"
 #include "../ptx/tma_batched.cuh"
 
-// True in one lane of the warp. Unlike `lane == 0`, it tells the compiler that only one lane is at work, which can
-// then keep TMA's operands in uniform registers. Otherwise each copy is a loop over the lanes, of about 100 cycles.
-__device__ inline bool elect_one() {
-  unsigned elected;
-  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
-  return elected;
-}
-
 // One operand, and the blocks of the cluster that need the same part of it. They take turns to fetch a box for all.
 struct Source {
   const TensorMap& map;

@@ -48,3 +48,11 @@ __device__ inline void fence_for_tma() { asm volatile("fence.proxy.async.shared:
 __device__ inline void prefetch(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
+
+// True in one lane of the warp. Unlike `lane == 0`, it tells the compiler that only one lane is at work, which can
+// then keep TMA's operands in uniform registers. Otherwise each copy is a loop over the lanes, of about 100 cycles.
+__device__ inline bool elect_one() {
+  unsigned elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}

@@ -7,6 +7,7 @@ import typer
 from gemmbook import ops
 from gemmbook.cli.options import OP_NAMES, Json
 from gemmbook.cli.output import print_json, print_table, say
+from gemmbook.gpus import ARCHITECTURES
 from gemmbook.runtime.arrays import SHORT_NAMES
 
 
@@ -38,7 +39,9 @@ def _inputs(step: ops.Step) -> str:
 
 
 def _gpus(step: ops.Step) -> str:
-    return f"sm_{step.oldest_arch}" + ("" if step.only_hopper else "+")
+    if step.needs:
+        return " ".join(f"sm_{arch}" for arch in ARCHITECTURES if step.supports(arch))
+    return f"sm_{step.oldest_arch}+"
 
 
 def _facts(step: ops.Step) -> dict[str, Any]:

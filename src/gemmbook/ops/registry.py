@@ -8,6 +8,7 @@ from gemmbook.gpus import architecture
 from gemmbook.ops.spec import Spec
 from gemmbook.ops.steps import Step, find_step
 from gemmbook.plan import elements
+from gemmbook.runtime.choice import EMULATOR
 from gemmbook.runtime.device import Device
 
 SPECS: dict[str, Spec] = {}
@@ -48,7 +49,12 @@ def named_step(op: str, kernel: str | Step, dtype: np.dtype, device: Device) -> 
         )
     if fixed := [name for name in step.flags if name in step.overrides]:
         raise ValueError(f"{fixed[0]} follows from the arrays, and cannot be set")
-    if not step.supports(device.arch) or (
+    if step.needs == "tcgen05" and device is not EMULATOR and not step.supports(device.arch):
+        raise DeviceError(
+            f"the {device.name} (sm_{device.arch}) cannot run {step.name}, which needs the tensor memory of "
+            'a GPU such as the B200. Use kernel="auto", or device="emulator".'
+        )
+    if not (device is EMULATOR or step.supports(device.arch)) or (
         step.family in ("wmma", "mma")
         and dtype == elements.BFLOAT16
         and not architecture(device.arch).has("bfloat16")

@@ -13,14 +13,14 @@ import numpy as np
 
 from gemmbook.compiler import sources
 from gemmbook.compiler.program import parse_arch
-from gemmbook.gpus import OLDEST_ARCH, architecture
+from gemmbook.gpus import OLDEST_ARCH, Feature, architecture
 from gemmbook.plan import packing
 from gemmbook.plan.elements import arithmetic_types
 from gemmbook.plan.launches import Arguments, Call, Plan
 from gemmbook.plan.operands import View
 from gemmbook.plan.variants import Variant, read_constants
 
-Family = Literal["simt", "wmma", "mma", "hopper", "cute", "tile", "triton"]
+Family = Literal["simt", "wmma", "mma", "hopper", "blackwell", "cute", "tile", "triton"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +34,7 @@ class Step:
     The steps of `<op>_backward` lie beside those of `<op>`. One that lies elsewhere gives its `folder`.
     The family "triton" has `.py` files, whose parameters are `WARPS`, `STAGES` and each `tl.constexpr`.
     One that `needs_wgmma` runs on Hopper and on nothing later, as the whole family "hopper" does.
+    The family "blackwell" needs tensor memory, which some later GPUs lack.
     """
 
     op: str
@@ -74,13 +75,16 @@ class Step:
         return self.family != "tile"
 
     @property
-    def only_hopper(self) -> bool:
-        return self.needs_wgmma or self.family == "hopper"
+    def needs(self) -> Feature | None:
+        """The instructions that tie the step to some GPUs, since not all later ones have them."""
+        if self.family == "blackwell":
+            return "tcgen05"
+        return "wgmma" if self.needs_wgmma or self.family == "hopper" else None
 
     def supports(self, arch: int | str) -> bool:
         """Whether a GPU of this compute capability (75, 80, 90, ...) can run the step."""
         arch = arch if isinstance(arch, int) else parse_arch(arch)
-        return architecture(arch).has("wgmma") if self.only_hopper else arch >= self.oldest_arch
+        return architecture(arch).has(self.needs) if self.needs else arch >= self.oldest_arch
 
     @property
     def parameters(self) -> dict[str, int]:
@@ -105,7 +109,7 @@ class Step:
 
     def variant(self, types: Mapping[str, object]) -> Variant:
         compiled = {name: value for name, value in self.overrides.items() if name not in self.passed}
-        return Variant.of(self.path, types, compiled)
+        return Variant.of(self.path, types, compiled)._replace(needs_tcgen05=self.needs == "tcgen05")
 
     @property
     def settings(self) -> tuple[tuple[str, int], ...]:

@@ -4,6 +4,8 @@ from functools import partial
 from types import SimpleNamespace
 
 from gemmbook.compiler.tile import OLDEST_ARCH
+from gemmbook.gpus import TENSOR_MEMORY_LANES as LANES
+from gemmbook.gpus import first_with
 from gemmbook.ops.hopper_model import ring_bytes
 from gemmbook.ops.matmul import launch_hopper, launch_tiles
 from gemmbook.ops.matmul.launch import Blocks, MatmulLauncher
@@ -121,6 +123,29 @@ _GENERAL = (
 # fmt: on
 
 
+# For Blackwell
+
+
+def _roles(p: SimpleNamespace, blocks: int = 1) -> Blocks:
+    return Blocks(LANES, p.BN, (192,), ring_bytes(LANES, p.BN // blocks, p.STAGES), blocks)
+
+
+_blackwell = partial(Step, "matmul", family="blackwell", dtypes=HALVES, oldest_arch=first_with("tcgen05"))
+_pairs = partial(_roles, blocks=2)
+_PAIRED_RINGS = {"BN": (128, 256), "STAGES": (4, 5, 6)}
+
+# fmt: off
+_BLACKWELL = (
+    _blackwell("tma_tcgen05", summary="One thread multiplies, into tensor memory",
+               launcher=_tma(lambda p: Blocks(LANES, p.BN, (128,))), space={"BN": (64, 128)}),
+    _blackwell("three_roles", summary="Warps that load, multiply and store",
+               launcher=_tma(_roles), space={"BN": (128, 256), "STAGES": (3, 4)}),
+    _blackwell("paired", summary="One instruction runs the tensor cores of two blocks",
+               launcher=_tma(_pairs, rows_on_x=True), space=_PAIRED_RINGS),
+)
+# fmt: on
+
+
 # In CuTe
 
 
@@ -185,4 +210,4 @@ _TRITON = Step(
     {"BM": (64, 128), "BN": (128, 256), "STAGES": (3, 4), "WARPS": (4, 8)},
 )
 
-STEPS = (*HANDWRITTEN, *_GENERAL, *_CUTE, *_TILE, _TRITON)
+STEPS = (*HANDWRITTEN, *_GENERAL, *_BLACKWELL, *_CUTE, *_TILE, _TRITON)

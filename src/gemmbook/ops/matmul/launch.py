@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmbook.gpus import MAX_GRID
+from gemmbook.gpus import B200, MAX_GRID
 from gemmbook.ops.matmul.product import Product
 from gemmbook.ops.steps import Step
 from gemmbook.plan import packing
@@ -30,6 +30,7 @@ class Blocks(NamedTuple):
     cols: int
     threads: tuple[int, ...]
     shared_bytes: int = 0
+    cluster: int = 1  # blocks, one above the other, unless the kernel has a CLUSTER_M
 
 
 def strip_box(dtype: np.dtype) -> tuple[int, int]:
@@ -101,11 +102,11 @@ class MatmulLauncher:
     def _launch(self, plan: Plan, step: Step, a: View, b: View, c: View) -> None:
         (m, n), k = c.shape, a.shape[1]
         blocks = self.blocks(step.constants)
-        cluster = getattr(step.constants, "CLUSTER_M", 1)
+        cluster = getattr(step.constants, "CLUSTER_M", blocks.cluster)
         down, across = round_up(ceil_div(m, blocks.rows), cluster), ceil_div(n, blocks.cols)
         grid: tuple[int, ...] = (down, across) if self.rows_on_x else (across, down)
         if self.persistent:
-            grid = (min(down * across, plan.device.multiprocessors // cluster * cluster),)
+            grid = (min(down * across, _multiprocessors(plan, step) // cluster * cluster),)
         boxes = (PANEL, PANEL), (PANEL, PANEL), strip_box(c.dtype)
         operands = [
             Mapped.of(view, box) if name in self.tensor_maps else view
@@ -115,6 +116,11 @@ class MatmulLauncher:
         plan.calls.append(
             Call(variant, grid, blocks.threads, (*operands, m, n, k), blocks.shared_bytes, True)
         )
+
+
+def _multiprocessors(plan: Plan, step: Step) -> int:
+    """The emulator, which is otherwise an H100, stands in for a B200 when a step needs one."""
+    return plan.device.multiprocessors if step.supports(plan.device.arch) else B200.multiprocessors
 
 
 def _piece(size: int, limit: int) -> int:
