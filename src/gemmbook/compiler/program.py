@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from gemmbook.compiler import ptx as text
 from gemmbook.compiler.signature import Parameter
-from gemmbook.gpus import B200, MAX_THREADS, OLDEST_ARCH, architecture
+from gemmbook.gpus import MAX_THREADS, OLDEST_ARCH, architecture
 
 if TYPE_CHECKING:
     from gemmbook.compiler.unit import TranslationUnit
@@ -37,11 +37,6 @@ def parse_arch(arch: int | str) -> int:
 def target_name(arch: int, suffix: str = "") -> str:
     # Hopper's own instructions, wgmma among them, exist only in the "a" variant.
     return f"sm_{arch}{'a' if architecture(arch).has('wgmma') else suffix}"
-
-
-def tcgen05_target(arch: int) -> str:
-    """The target of a kernel that uses tensor memory. If `arch` has none, it is the emulator's, a B200's."""
-    return target_name(arch if architecture(arch).has("tcgen05") else B200.arch, "a")
 
 
 def runs_on(own: int, suffix: str, arch: int) -> bool:

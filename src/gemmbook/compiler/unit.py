@@ -11,7 +11,7 @@ from typing import Self
 
 from gemmbook.compiler import includes, signature, sources, stand_ins, toolchain
 from gemmbook.compiler.program import target_name
-from gemmbook.gpus import H100
+from gemmbook.gpus import B200, H100, architecture
 
 Folders = Iterable[str | os.PathLike[str]] | os.PathLike[str]
 
@@ -65,9 +65,21 @@ class TranslationUnit:
         folders = (*([path.parent] if path else []), *_folders(include), *sources.library_folders())
         near = (*folders, *_working_folder()) if path else _working_folder()
         filename, (arch, suffix) = path.name if path else "kernel.cu", target
-        return cls(
-            source, name, tuple(sorted(macros.items())), arch, filename, folders, suffix, near
-        ).pinned()
+        unit = cls(source, name, tuple(sorted(macros.items())), arch, filename, folders, suffix, near)
+        return unit.pinned().for_arch(arch)
+
+    def for_arch(self, arch: int) -> Self:
+        """The unit for a device of `arch`. One that includes tcgen05.cuh needs that GPU's own instructions.
+
+        The emulator asks for an H100's code, and is then given a B200's.
+        """
+        headers = (self.snapshot or self.reach()).files[1:]
+        if any(path.name == "tcgen05.cuh" for path, _ in headers):
+            arch = B200.arch if arch == H100.arch else arch
+            if architecture(arch).has("tcgen05"):
+                return replace(self, arch=arch, suffix=self.suffix or "a")
+            return replace(self, arch=arch, suffix="")
+        return replace(self, arch=arch)
 
     def linked_with(self, paths: Iterable[str | os.PathLike[str]], include: Folders) -> Self:
         """With the device code of these files too. Each is given an empty kernel, to be compiled for."""

@@ -91,7 +91,7 @@ def job_for(variant: Variant, arch: int) -> TranslationUnit:
     path, defines = variant.path, tuple(sorted((name, str(value)) for name, value in variant.types))
     return TranslationUnit(
         variant.source(), path.stem, defines, arch, path.name, (path.parent, *sources.library_folders())
-    )
+    ).for_arch(arch)
 
 
 def _input_types(spec: ops.Spec, wanted: list[Any], named: bool) -> list[Any]:

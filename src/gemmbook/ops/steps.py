@@ -109,7 +109,7 @@ class Step:
 
     def variant(self, types: Mapping[str, object]) -> Variant:
         compiled = {name: value for name, value in self.overrides.items() if name not in self.passed}
-        return Variant.of(self.path, types, compiled)._replace(needs_tcgen05=self.needs == "tcgen05")
+        return Variant.of(self.path, types, compiled)
 
     @property
     def settings(self) -> tuple[tuple[str, int], ...]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gemmbook.compiler import sources
-from gemmbook.compiler.program import tcgen05_target
 from gemmbook.errors import CompileError
 from gemmbook.plan import edits
 from gemmbook.runtime import Kernel
@@ -26,7 +25,6 @@ class Variant(NamedTuple):
     path: Path
     types: tuple[tuple[str, object], ...]
     overrides: tuple[tuple[str, int], ...]
-    needs_tcgen05: bool = False
 
     @classmethod
     def of(cls, path: Path, types: Mapping[str, object], overrides: Mapping[str, int] = {}) -> "Variant":
@@ -63,9 +61,8 @@ def _compile(variant: Variant, arch: int, stamp: object) -> Kernel:
     path, source = variant.path, variant.source()
     if path.suffix == ".py":
         return TritonKernel(source, path, dict(variant.types), arch)
-    target = tcgen05_target(arch) if variant.needs_tcgen05 else arch
     try:
-        return Kernel(source, path.stem, defines=dict(variant.types), arch=target, _path=path)
+        return Kernel(source, path.stem, defines=dict(variant.types), arch=arch, _path=path)
     except CompileError as error:
         if variant.overrides and (rule := _broken_rule(error.log, source)):
             raise CompileError(f"{variant.label} breaks a rule: {rule}.\n\n{error}", log=error.log) from None

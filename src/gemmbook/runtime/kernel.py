@@ -48,8 +48,9 @@ class Kernel(Launchable):
 
     The text may be a whole program, whose host code is passed over. `include` has folders for `#include`.
     `defines` become preprocessor macros. `arch` fixes the compute capability to compile for; by default
-    it is that of the device that runs the kernel. It may have a suffix, as in "sm_100a". A mistake in the
-    source raises `CompileError` here, and each of the compiler's `warnings` is a `CompileWarning`.
+    it is that of the device that runs the kernel. It may have a suffix, as in "sm_100a", which a source
+    that includes tcgen05.cuh gets unasked. A mistake in the source raises `CompileError` here, and each of
+    the compiler's `warnings` is a `CompileWarning`.
     `link` has the files that define any `__device__` functions or variables that the source only declares.
     """
 
@@ -70,12 +71,14 @@ class Kernel(Launchable):
         self.name = name
         self.defines = dict(defines or {})
         target = (H100.arch, "") if arch is None else parse_target(arch)
-        self.arch = None if arch is None else target[0]
         unit = TranslationUnit.of(self.source, name, _path, include, defines, target)
+        self.arch = None if arch is None else unit.arch
         link = [link] if isinstance(link, str | os.PathLike) else link
         self._unit, program = _built(unit.linked_with(link, include))
         self._source = _source_map(self._unit)
-        self._programs = {self._unit.arch: dataclasses.replace(program, source=self._source)}
+        self._programs = dict.fromkeys(
+            [target[0], unit.arch], dataclasses.replace(program, source=self._source)
+        )
         self.warnings = program.warnings
         for warning in self.warnings:
             warnings.warn(warning, CompileWarning, stacklevel=3 if _path else 2)
@@ -145,7 +148,7 @@ class Kernel(Launchable):
         """For another architecture, from the same text as the first time, or not at all."""
         unit, first = self._unit, self._programs[self._unit.arch]
         try:
-            return dataclasses.replace(cache.build(dataclasses.replace(unit, arch=arch)), source=self._source)
+            return dataclasses.replace(cache.build(unit.for_arch(arch)), source=self._source)
         finally:
             # Where only the compiler can tell which headers are read, ask it.
             unknown = unit.snapshot and not unit.snapshot.complete

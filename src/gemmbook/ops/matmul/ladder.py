@@ -7,7 +7,7 @@ from gemmbook.compiler.tile import OLDEST_ARCH
 from gemmbook.gpus import TENSOR_MEMORY_LANES as LANES
 from gemmbook.gpus import first_with
 from gemmbook.ops.hopper_model import ring_bytes
-from gemmbook.ops.matmul import launch_hopper, launch_tiles
+from gemmbook.ops.matmul import launch_blackwell, launch_hopper, launch_tiles
 from gemmbook.ops.matmul.launch import Blocks, MatmulLauncher
 from gemmbook.ops.matmul.launch_cute import CuteLauncher
 from gemmbook.ops.matmul.launch_triton import TritonLauncher
@@ -142,6 +142,11 @@ _BLACKWELL = (
                launcher=_tma(_roles), space={"BN": (128, 256), "STAGES": (3, 4)}),
     _blackwell("paired", summary="One instruction runs the tensor cores of two blocks",
                launcher=_tma(_pairs, rows_on_x=True), space=_PAIRED_RINGS),
+    _blackwell("two_accumulators", summary="One tile is stored while the next is multiplied",
+               launcher=_tma(_pairs, persistent=True), space={**_PAIRED_RINGS, "GROUP": (1, 4, 8)}),
+    _blackwell("blackwell", summary="Any layout, with tiles handed out by the hardware",
+               launcher=launch_blackwell.launch_blackwell, space={**_PAIRED_RINGS, "GROUP": (1, 4, 8)},
+               flags=launch_blackwell.FLAGS, passed=launch_blackwell.PASSED),
 )
 # fmt: on
 

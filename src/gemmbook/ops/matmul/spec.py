@@ -12,6 +12,7 @@ from gemmbook.ops import registry, validation
 from gemmbook.ops.matmul import auto, fusion, ladder, operands, workload
 from gemmbook.ops.matmul.checking import CONVENTION, diagnose
 from gemmbook.ops.matmul.gradient import gradient
+from gemmbook.ops.matmul.launch_blackwell import launch_blackwell
 from gemmbook.ops.matmul.launch_hopper import every_tile, launch_hopper
 from gemmbook.ops.matmul.launch_tiles import every_tile as every_small_tile
 from gemmbook.ops.matmul.launch_tiles import launch_tiles
@@ -26,7 +27,7 @@ from gemmbook.runtime.arrays import Layout
 from gemmbook.runtime.device import Device
 
 _PRECISIONS = "tf32", "split"
-_GENERAL = launch_hopper, launch_tiles  # their kernels take batches, and have a fused epilogue
+_GENERAL = launch_hopper, launch_blackwell, launch_tiles  # their kernels take batches, and can fuse
 
 
 def tolerance(a: Any, b: Any, out_dtype: Any) -> Any:
@@ -179,7 +180,7 @@ class Matmul(Spec):
         return auto.choose(device, Product(a, b, c))
 
     def variations(self, step: Step, device: Device) -> Iterator[tuple[Step, Options]]:
-        if step.launcher not in _GENERAL:
+        if step.launcher not in (launch_hopper, launch_tiles):  # which have many tiles
             yield step, self.options(beta=1.0)
         elif not step.overrides:
             tiles = every_tile(step) if step.launcher is launch_hopper else every_small_tile(step, device)
