@@ -12,6 +12,14 @@
     return unknown ? `"${query.replaceAll('"', "")}"` : query;
   }
 
+  // The book's spelling is British, so "quantization" must find "quantisation".
+  function asSpelled(query, words) {
+    return query.replace(/\w+ization/gi, (word) => {
+      const british = word.toLowerCase().replace("ization", "isation");
+      return words.includes(` ${british}`) ? british : word;
+    });
+  }
+
   async function showSearch(box) {
     document.querySelector(".bd-search-container").remove();
     const words = ` ${await (await fetch(new URL("pagefind/words.txt", root))).text()}`;
@@ -24,7 +32,7 @@
       resetStyles: false,
       pageSize: 10,
       autofocus: true,
-      processTerm: (query) => strictIfUnknown(query, words),
+      processTerm: (query) => strictIfUnknown(asSpelled(query, words), words),
     });
     search.triggerSearch(parameters.get("q") ?? "");
     // So that the browser's Back button returns to these results.

@@ -76,3 +76,10 @@ def test_a_mutant_fails_unless_it_is_harmless(plain, source, line):
     else:
         assert report.failure.kind != "unjudged"
         assert report.failure.line or (report.failure.mistake and report.failure.picture), report
+
+
+@pytest.mark.slow
+def test_tiles_that_lack_shared_are_named_even_if_they_start_as_zeros():
+    source, changed = re.subn(r"__shared__ (.*\]);", r"\1 = {};", TILED.source, count=1)
+    assert changed
+    assert "lacks __shared__" in verdict(TILED, source).failure.mistake

@@ -31,3 +31,10 @@ def test_whole_numbers_are_exact(monkeypatch, values):
 def test_fractions_have_the_figures_that_tell_neighbours_apart(monkeypatch):
     assert labels(monkeypatch, [1 / 3, 2.5, np.nan, -np.inf]) == ["0.333", "2.5", "nan", "-inf"]
     assert labels(monkeypatch, [1000.25, 1000.75]) == ["1000", "1001"]
+
+
+def test_a_padded_tile_has_its_numbers(monkeypatch):
+    monkeypatch.setattr(stops, "figure", lambda fig, alt: fig)
+    places, tile = {"stopped at line 1": np.arange(32)}, np.ma.arange(4 * 33).reshape(4, 33)
+    stop = Stop("k", (0, 0, 0), (32, 1, 1), 1, "", 1, places, {}, {"tile": tile})
+    assert len(views.stopped(stop).axes[1].texts) == tile.size

@@ -10,6 +10,7 @@ from gemmbook.errors import GemmbookError
 from gemmbook.ops import Problem
 from gemmbook.ops.diagnosis import UNKNOWN, Data, by_place, first, too_few_bits
 from gemmbook.plan.elements import HALVES
+from gemmbook.runtime import Kernel
 from gemmbook.verify.problem_data import BITS
 
 _SIGNS: tuple[Data, ...] = ("negative", "positive")
@@ -92,7 +93,21 @@ def likely_mistake(submission: Submission, outcome: Outcome) -> str:
             return f"it is nearly right, and exact on small sums. {too_few_bits(outcome.result.dtype)}"
         if submission.settings.column_major and outcome.data == "integers":
             return by_place(outcome.wrong) or UNKNOWN  # an op's advice on indices is for row-major arrays
-        return spec.diagnose(outcome)
+        found = spec.diagnose(outcome)
+        return _private_tile(submission, is_explained=found != UNKNOWN) or found
+
+
+def _private_tile(submission: Submission, *, is_explained: bool) -> str | None:
+    """A tile that lacks __shared__ but starts as zeros makes no fault, only a wrong result."""
+    if not isinstance(submission.kernel, Kernel):
+        return None
+    ptx = submission.kernel.ptx
+    if "ld.local" not in ptx or "bar.sync" not in ptx or (is_explained and ".shared" in ptx):
+        return None
+    return (
+        "it has a barrier, and an array of which each thread has its own copy. "
+        "If the threads are meant to fill that array together, it lacks __shared__."
+    )
 
 
 def _looks_rounded(outcome: Outcome) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from gemmbook.measure import Row
@@ -88,12 +89,13 @@ def draw_ladder(ax: Axes, rows: Sequence[Row]) -> str:
     for row, bar in zip(rows, drawn, strict=False):
         if isinstance(row, EstimatedRow):
             bar.set(facecolor="white", edgecolor=BLUE, hatch="////")
-    paper = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-    ax.bar_label(drawn, notes, padding=4, size=8.5, bbox=paper)
+    labels = ax.bar_label(drawn, notes, padding=4, size=8.5)
     ax.set_yticks(range(len(bars)), names)
     ax.tick_params(axis="y", length=0)
     ax.set(xlim=(0, 1.2 * max(rates) or 1), ylim=(len(bars) - 0.4, -0.6), title=describe(case))
     ax.set_xlabel(unit_of(case.op) + f" (in brackets, as a multiple of {name})" * bool(baseline))
+    if baseline:
+        _move_past(ax, baseline, labels)
     return f"A bar chart of speeds for {describe(case)}, {_in_words(rows)}"
 
 
@@ -119,6 +121,15 @@ def plain_numbers(axis: Any) -> None:
 
 def _wrapped(text: str, width: int) -> str:
     return "\n".join(textwrap.wrap(text, width))
+
+
+def _move_past(ax: Axes, line: float, labels: Sequence[Annotation]) -> None:
+    """Start each label that a vertical line would cross just after that line."""
+    ax.figure.figure.draw_without_rendering()  # for the labels' widths
+    across, _ = ax.transData.transform((line, 0))
+    for text in labels:
+        if text.xy[0] < line and text.get_window_extent().padded(6).x1 > across:
+            text.xy = line, text.xy[1]
 
 
 def _beside_bar(row: Row) -> str:

@@ -44,7 +44,7 @@ def owners(
         image = np.where((numbers >= 0)[..., None], fills, 1.0)
         _draw_regions(ax, numbers, image, side, side * numbers.shape[0] / numbers.shape[1])
         ax.set(xlabel=f"column of {array_name}", ylabel=f"row of {array_name}")
-        ax.set_title(name or f"The {by} that wrote each element of {array_name}")
+        ax.set_title(f"{name}, by {by}" if name else f"The {by} that wrote each element of {array_name}")
         rows, cols = np.nonzero(numbers == numbers[numbers >= 0].min(initial=numbers.max()))
         sentences.append(
             f"{name + ': t' if name else 'T'}he first {by} wrote {rows.size} of those shown, "

@@ -18,7 +18,7 @@ _WARP = 32
 # Even the lowest value is clearly not the grey of no value.
 _SHADES = LinearSegmentedColormap.from_list("values", [tint(SKY, 0.5), BLUE]).with_extremes(bad=PALE)
 _MOST_PANELS = 8
-_MOST_LABELS = 32  # rows, and columns
+_MOST_LABELS = 40  # rows, and columns: a tile of 32 and its padding
 _UPRIGHT = 128  # characters that can be read across the page. The labels of a fuller row stand on end
 
 

@@ -26,12 +26,18 @@ def test_a_names_reference_entry_comes_first(visit, name):
 
 @pytest.mark.parametrize(
     ("query", "title"),
-    [("bank conflict", "Bank conflict"), ("breakpoint", "Breakpoint"), ("swizzling", "Swizzle")],
+    [
+        ("bank conflict", "Bank conflict"),
+        ("breakpoint", "Breakpoint"),
+        ("swizzling", "Swizzle"),
+        ("coalescing", "Coalescing"),
+        ("wave quantization", "Wave"),
+    ],
 )
 def test_a_term_leads_to_its_explanation(visit, query, title):
     first = visit(f"search.html?q={query}").locator(RESULTS).first
     expect(first).to_contain_text(title, ignore_case=True)
-    assert "docs/api.html" not in first.get_attribute("href")
+    assert not any(page in first.get_attribute("href") for page in ("docs/api.html", "solutions/"))
 
 
 @pytest.mark.parametrize("query", ["xyzzyq", "qwertyuiop", "asdfgh tile"])

@@ -46,7 +46,7 @@ def test_packing():
     claim(10, "it is within our estimate", odd[0].ms < twins[0].ms * NOISE + 0.045)
     claim(10, "enough to rescue cuBLAS", all(each.share < 1.3 for each in eights))
     gains = [eight.ms / twin.ms for eight, twin in zip(eights, twins, strict=True)]
-    claim(10, "the multiple of 64 takes a little less time", 1 < statistics.mean(gains) < 1.2)
+    claim(10, "and yet it takes no longer", min(gains) * NOISE > 1 and statistics.mean(gains) > 0.99)
     in_place, packed = (row("auto", (4096, 4096, k)).ms for k in (4104, 4097))
     claim(10, "was no faster than K = 4097", in_place * NOISE > packed)
     padded_wins = all(twin.baseline_ms < each.ms for each, twin in zip(odd, twins, strict=True))
@@ -59,8 +59,8 @@ def test_waves():
     claim(10, "A staircase it is", max(a_wave) < 1.25 * min(a_wave))
     corners = 1152, 2176, 3200
     cut = all(row("auto", (4096, n, 4096)).ms * NOISE < rows[n].ms for n in corners)
-    claim(10, '`"auto"` cuts the corners', cut)
-    claim(10, "cuBLAS cuts them too", all(rows[n].share * NOISE < 1 for n in corners))
+    claim(10, '`"auto"` smooths out the steps', cut)
+    claim(10, "cuBLAS smooths them too", all(rows[n].share * NOISE < 1 for n in corners))
 
 
 def test_the_swap():
@@ -79,7 +79,7 @@ def test_the_split():
 def test_skinny_products():
     rows = [row("auto", (m, 8192, 8192)) for m in (16, 128)]
     claim(10, "little longer than it takes to read $B$", all(each.ms < 1.3 * 0.045 for each in rows))
-    claim(10, "cuBLAS stands at the same wall", all(level(each.share) for each in rows))
+    claim(10, "cuBLAS is held to the same limit", all(level(each.share) for each in rows))
     claim(10, "there are 128 jobs", SKINNY[1] // 64 == 128)
 
 
@@ -122,7 +122,8 @@ def test_the_producers():
         return [1000 * recorded(kernel, shape, "bfloat16").ms for kernel in kernels]
 
     small, large = times("BM=64, BN=32", (256, 512, 4096)), times("BM=128, BN=128", (1280, 1536, 384))
-    claim(10, "Each wins where we said", small[1] < small[0] and large[0] < large[1])
+    claim(10, "four warps gain little if anything", 1 / NOISE < small[0] / small[1] < 1.15)
+    claim(10, "a single warp wins", large[0] < large[1])
     claim(10, "The second gap is under a microsecond", large[1] - large[0] < 1)
     claim(10, "may take only five", about(large[0], 5))
     claim(

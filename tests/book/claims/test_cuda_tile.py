@@ -62,7 +62,11 @@ def test_what_the_compiler_makes():
 
     small = "tile_tuned(BM=64, BN=64, LOAD_LATENCY={}, STORE_LATENCY=1)"
     rings = [round(compiled(small.format(latency)).static_shared_bytes / 1024) for latency in (1, 2, 4, 7)]
-    claim(15, "So it does, until it runs out", all(a < b and (b - a) % 16 == 0 for a, b in pairwise(rings)))
+    claim(
+        15,
+        "So it does, until there is no more to be had",
+        all(a < b and (b - a) % 16 == 0 for a, b in pairwise(rings)),
+    )
 
     source = gb.step("matmul", "tile_tuned").source.replace("masked(acc,", "masked(ct::max(acc, 0.0f),")
     fused = compiled(gb.Kernel(source, "tile_tuned"))

@@ -19,7 +19,7 @@ def gain(kernel, over, shape=4096):
 def test_the_first_kernel():
     claim(9, "about as fast as the last chapter's best", 0.85 < gain("tma_wgmma", "mma_pipelined") < 1.15)
     there = recorded("mma_pipelined", 4096, "float16", "float32").share
-    claim(9, "That kernel did better there", there > share("mma_pipelined"))
+    claim(9, "That kernel was faster in the last chapter", there > share("mma_pipelined"))
 
 
 def test_the_ring():

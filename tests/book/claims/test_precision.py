@@ -25,7 +25,7 @@ def test_its_float32_baseline_is_that_of_the_earlier_chapters(paths):
 
 def test_the_split(paths):
     split, plain = paths["split, ours"], paths["float32, cuBLAS"]
-    claim(19, "more than three times as fast", plain["ms"] > 3 * split["ms"])
+    claim(19, "about three times as fast", 2.6 < plain["ms"] / split["ms"] < 3.6)
     claim(19, "a quarter of the error or less", all(4 * split[data] <= plain[data] for data in DATA))
 
 

@@ -23,7 +23,7 @@ def commonest_stall(launch):
 
 def test_what_is_busy(launches):
     naive, tiled, hopper = launches[:3]
-    claim(17, "DRAM, you are in good company, but it is all but idle", naive["dram_percent"] < 2)
+    claim(17, "you are in good company, but it is all but idle", naive["dram_percent"] < 2)
     claim(17, "even that has little to do", naive["l2_percent"] < 10)
     claim(17, "stuck at the very first step, in **L1**", busiest(naive) == "l1_percent")
     claim(17, "only a few cycles out of a hundred", naive["issue_percent"] < 7)
@@ -38,7 +38,7 @@ def test_what_is_busy(launches):
 def test_stalls_occupancy_and_lanes(launches):
     naive, tiled, hopper = launches[:3]
     sectors = [each["global_load_sectors"] / each["global_load_requests"] for each in (naive, tiled)]
-    claim(17, "can't so much as hand in their loads", commonest_stall(naive) == "lg_throttle")
+    claim(17, "can't even issue their loads", commonest_stall(naive) == "lg_throttle")
     claim(17, "these loads average 16.5", sectors[0] == 16.5)
     claim(17, "`tiled` has the ideal 4", sectors[1] == 4)
     claim(17, "its warps queue for shared memory", commonest_stall(tiled) == "mio_throttle")

@@ -19,7 +19,7 @@ def predictions(block, link):
 
 def test_one_gpu():
     best = recorded("auto", 4096, "float16")
-    claim(18, "Our kernel is about as fast as one GPU allows", best.share > 0.9)
+    claim(18, "is about as fast as one GPU allows", best.share > 0.9)
 
 
 def test_the_products_of_shards():

@@ -50,7 +50,10 @@ def _passages(site: Path, address: str) -> Iterator[Passage]:
     for unsearched in article.select(_UNSEARCHED):
         unsearched.extract()
     name = article.select("h1")[0].get_text()
-    for part in reversed(article.select(_PASSAGES)):
+    parts = article.select(_PASSAGES)
+    if "/solutions/" in address:  # the top of a page of answers only repeats its chapter's title
+        del parts[0]
+    for part in reversed(parts):
         anchor, title = _heading(part.extract())
         yield Passage(f"{address}#{anchor}", title, name, part.decode_contents())
 

@@ -159,8 +159,8 @@ def ring() -> Picture:
         for rank, shard in enumerate(moving):
             held[(rank + 1) % _RING][shard] |= held[rank][shard]
             held[rank][shard] = set()
-            edge, y = x + (shard + 0.88) * width, top + 3.6 * rank
-            arrow(ax, (edge, y + 1.8), (edge, y + 5.2))
+            edge, y = x + (shard + 0.9) * width, top + 3.6 * rank
+            arrow(ax, (edge, y + 2.0), (edge, y + 4.6))
     return figure(
         fig,
         "A reduce-scatter round a ring of four ranks. In each of three steps, every rank passes one shard to "

@@ -5,6 +5,7 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 from gemmbook.views.charts import captioned, plain_numbers
 from gemmbook.views.display import Picture, figure
@@ -130,6 +131,7 @@ def error_against_speed(found: Observation) -> Picture:
             precision, who = name.split(", ")
             hollow = {"mfc": "none", "ms": 10} if who == "cuBLAS" else {"ms": 6.5}
             ax.loglog(flops / path["ms"], path[data], _MARKERS[who], color=colours[precision], **hollow)
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         plain_numbers(ax.xaxis)
         ax.grid()
         ax.set(title=f"{data} data", xlabel="TFLOP/s")

@@ -45,7 +45,7 @@ def row_starts() -> Picture:
     for element in range(0, 16 * rows + 1, 8):
         ax.plot([left + element] * 2, [0, 13.6], color=GREY, lw=0.6, zorder=0)
         label(ax, left + element, 14.4, str(2 * element), size=8, color=GREY)
-    label(ax, left + 32, 16.2, "address in bytes; the rules are 16 bytes apart", size=8.5, color=GREY)
+    label(ax, left + 32, 16.2, "address in bytes; the grey lines are 16 bytes apart", size=8.5, color=GREY)
     return figure(
         fig,
         "Three matrices as they lie in memory. With 16 columns every row starts on a 16-byte boundary. With "
@@ -66,7 +66,7 @@ def waves(tiles: Mapping[int, int], multiprocessors: int) -> Picture:
         ax.imshow(shade, colours, vmin=0, vmax=2, extent=extent, aspect="auto", interpolation="nearest")
         ax.axvline(ends[width], color=INK, lw=1.2)
         ax.set(xlim=(0, 1.03 * max(ends.values())), xticks=range(0, ends[width] + 1, width))
-        ax.set(title=f"{count} tiles of 128×{width}", xlabel="time, in columns of a tile")
+        ax.set(title=f"{count} tiles of 128×{width}", xlabel="time, as waves × width")
     axes.flat[0].set(ylabel="SM (grey when idle)", yticks=[0, multiprocessors])
     each = (f"{count} tiles {width} wide end at {ends[width]}" for width, count in tiles.items())
     return figure(fig, f"Waves of tiles on {multiprocessors} SMs, with idle SMs in grey: {'; '.join(each)}.")
