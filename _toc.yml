@@ -55,6 +55,7 @@ parts:
       - file: docs/library
       - file: docs/precision
       - file: docs/packed
+      - file: docs/block-scaled
       - file: docs/experts
       - file: docs/transformer
       - file: docs/attention

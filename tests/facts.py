@@ -27,7 +27,7 @@ _ONLY_HOPPER |= {"cute_hopper"}
 _ONLY_HOPPER |= {"flash_wgmma", "flash_overlapped", "flash_pingpong", "flash_lazy", "backward_wgmma"}
 _ONLY_HOPPER |= {"tf32_hopper", "split_direct", "split_hopper", "fp8_hopper", "grouped_hopper"}
 _ONLY_HOPPER |= {"packed_hopper"}
-_TENSOR_MEMORY = {"tma_tcgen05", "three_roles", "paired", "two_accumulators", "blackwell"}
+_TENSOR_MEMORY = {"tma_tcgen05", "three_roles", "paired", "two_accumulators", "blackwell", "block_scaled"}
 
 
 @cache

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from gemmbook.ops.matmul import matmul
     from gemmbook.ops.pack_weights import PackedWeights, pack_weights
     from gemmbook.ops.problem import Problem
-    from gemmbook.ops.quantize import quantize
+    from gemmbook.ops.quantize import BlockScaled, quantize
     from gemmbook.ops.rms_norm import rms_norm
     from gemmbook.ops.rope import rope
     from gemmbook.ops.scaled_matmul import scaled_matmul
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from gemmbook.runtime import Kernel, TensorMap, synchronize
 
 __all__ = [
+    "BlockScaled",
     "CompileError",
     "CompileWarning",
     "DeviceError",

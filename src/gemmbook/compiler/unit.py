@@ -71,14 +71,17 @@ class TranslationUnit:
     def for_arch(self, arch: int) -> Self:
         """The unit for a device of `arch`. One that includes tcgen05.cuh needs that GPU's own instructions.
 
-        The emulator asks for an H100's code, and is then given a B200's.
+        The emulator asks for an H100's code, and is then given a B200's. A unit that includes
+        block_conversions.cuh runs anywhere, but from Blackwell on it gets the instructions that convert.
         """
-        headers = (self.snapshot or self.reach()).files[1:]
-        if any(path.name == "tcgen05.cuh" for path, _ in headers):
+        headers = {path.name for path, _ in (self.snapshot or self.reach()).files[1:]}
+        if "tcgen05.cuh" in headers:
             arch = B200.arch if arch == H100.arch else arch
             if architecture(arch).has("tcgen05"):
                 return replace(self, arch=arch, suffix=self.suffix or "a")
             return replace(self, arch=arch, suffix="")
+        if "block_conversions.cuh" in headers:
+            return replace(self, arch=arch, suffix=(self.suffix or "a") * (arch >= B200.arch))
         return replace(self, arch=arch)
 
     def linked_with(self, paths: Iterable[str | os.PathLike[str]], include: Folders) -> Self:

@@ -2,6 +2,7 @@
 
 from gemmbook.ops.adamw import adamw, adamw_factors
 from gemmbook.ops.attention import ATTENTION, ATTENTION_BACKWARD, ATTENTION_WITH_LSE, attention
+from gemmbook.ops.block_scaled_matmul import BLOCK_SCALED_MATMULS
 from gemmbook.ops.call import estimate, explain, run, trace, traces
 from gemmbook.ops.copy import COPY, copy
 from gemmbook.ops.cross_entropy import (
@@ -19,7 +20,7 @@ from gemmbook.ops.matmul.gradient import ActivationBackward
 from gemmbook.ops.pack_weights import PackedWeights, pack_weights
 from gemmbook.ops.packed_matmul import PACKED_MATMUL
 from gemmbook.ops.problem import Problem
-from gemmbook.ops.quantize import QUANTIZE, quantize
+from gemmbook.ops.quantize import QUANTIZE, BlockScaled, quantize
 from gemmbook.ops.registry import kernels, register, spec_of, step
 from gemmbook.ops.rms_norm import RMS_NORM, RMS_NORM_BACKWARD, rms_norm
 from gemmbook.ops.rope import ROPE, rope
@@ -34,6 +35,7 @@ from gemmbook.ops.transpose import TRANSPOSE, transpose
 
 __all__ = [
     "Baseline",
+    "BlockScaled",
     "DenseLauncher",
     "ForwardCall",
     "PackedWeights",
@@ -74,6 +76,7 @@ for _spec in (
     *(SOFTMAX, LAYER_NORM, LINEAR_GELU, ATTENTION),
     *(RMS_NORM, ROPE, SWIGLU),
     GROUPED_MATMUL,
+    *BLOCK_SCALED_MATMULS,
     *(ActivationBackward(), SOFTMAX_BACKWARD, LAYER_NORM_BACKWARD),
     *(ATTENTION_WITH_LSE, ATTENTION_BACKWARD, RMS_NORM_BACKWARD, SWIGLU_BACKWARD),
     *(EMBEDDING, EMBEDDING_BACKWARD, CROSS_ENTROPY, CROSS_ENTROPY_WITH_SUMS, CROSS_ENTROPY_BACKWARD),

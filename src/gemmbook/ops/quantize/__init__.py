@@ -1,7 +1,8 @@
-"""From 16 or 32 bits to FP8 and a scale."""
+"""From 16 or 32 bits to FP8 and a scale, or to a block-scaled format."""
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,17 +12,19 @@ import numpy as np
 from gemmbook.ops import validation
 from gemmbook.ops.call import dispatch
 from gemmbook.ops.matmul import lines
+from gemmbook.ops.quantize.blocks import BlockScaled, quantize_blocks
+from gemmbook.ops.quantize.formats import FORMATS
+from gemmbook.ops.quantize.scales import LEAST, find_scales
 from gemmbook.ops.spec import Options, Result, Sizes, Spec, rounded
 from gemmbook.ops.steps import Step
 from gemmbook.plan import packing
 from gemmbook.plan.elements import E4M3, E5M2, FLOAT8S, FLOAT32, FLOATS, arithmetic_types
 from gemmbook.plan.launches import Plan
 from gemmbook.plan.operands import View
-from gemmbook.plan.variants import Variant
 from gemmbook.runtime.arrays import Layout, as_dtype
 from gemmbook.runtime.device import Device
 
-_LEAST = float(np.finfo(np.float32).tiny)  # the scale of zeros
+__all__ = ["QUANTIZE", "BlockScaled", "quantize"]
 
 
 def quantize(
@@ -35,26 +38,23 @@ def quantize(
 
     Each scale maps the largest finite magnitude that it covers to FP8's largest number. An infinity becomes
     NaN.
+
+    `dtype` may also be "mxfp8", "mxfp4" or "nvfp4". Then `x` is a matrix, and `q` is a `BlockScaled`, which
+    holds a scale for each block of 32 or 16 values along `axis`. That axis is -1 unless it is given. `scale`
+    is NVFP4's second scale, which covers all of `x`. For the other two formats it is the number 1.
     """
+    if isinstance(dtype, str) and dtype in FORMATS:
+        return quantize_blocks(x, dtype, -1 if axis is None else axis, device)
     return dispatch(QUANTIZE, (x,), {"dtype": dtype, "axis": axis}, "auto", None, device)
 
 
 def _launch(
     plan: Plan, step: Step, views: Sequence[View], sizes: Sizes, dtype: np.dtype, axis: int | None
 ) -> None:
-    def find_scales(source: View, target: View, limit: float, least: float) -> None:
-        variant = Variant.of(step.path.with_name("find_scales.cu"), arithmetic_types(source.dtype, FLOAT32))
-        lines.for_each_line(plan, variant, source, target, lambda _: (limit, least))
-
     by_columns = _is_by_columns(views[0].shape, axis)
     x, q, scale = (_lines_last(view, by_columns) for view in views)
     with packing.dense_result(plan, q, alignment=8) as q, packing.dense_result(plan, scale) as scale:
-        covered = x
-        if axis is None:  # the largest of each line, and then the largest of those
-            largest = plan.scratch((*x.shape[:-1], 1), FLOAT32)
-            find_scales(x, largest, 1.0, 0.0)
-            covered = largest.reshaped((1, largest.size))
-        find_scales(covered, scale, float(ml_dtypes.finfo(dtype).max), _LEAST)
+        find_scales(plan, x, scale, float(ml_dtypes.finfo(dtype).max), whole=axis is None)
         variant = step.with_parameters(E5M2=int(dtype == E5M2)).variant(arithmetic_types(x.dtype, FLOAT32))
         lines.for_each_line(plan, variant, x, q, lambda first: (first, first.strides[0]), scale, main=True)
 
@@ -83,9 +83,12 @@ class Quantize(Spec):
     )
 
     def options(self, dtype: Any = "e4m3", axis: int | None = None) -> Options:
-        if as_dtype(dtype) not in FLOAT8S:
-            raise TypeError(f'dtype is "e4m3" or "e5m2"; got {dtype!r}')
-        return ("dtype", as_dtype(dtype)), ("axis", axis)
+        with suppress(TypeError):
+            if as_dtype(dtype) in FLOAT8S:
+                return ("dtype", as_dtype(dtype)), ("axis", axis)
+        raise TypeError(
+            f'dtype is "e4m3" or "e5m2", or in gb.quantize one of {", ".join(FORMATS)}; got {dtype!r}'
+        )
 
     def sizes(self, shapes: Sequence[Sizes]) -> Sizes:
         (shape,) = shapes
@@ -110,7 +113,7 @@ class Quantize(Spec):
 
     def reference(self, *inputs: Any) -> Any:
         (x,) = inputs
-        scale = np.maximum(abs(x).max() / float(ml_dtypes.finfo(E4M3).max), _LEAST)
+        scale = np.maximum(abs(x).max() / float(ml_dtypes.finfo(E4M3).max), LEAST)
         return x / scale, scale
 
     def tolerance(self, inputs: Sequence[Any], truth: Any, out_dtype: np.dtype) -> Any:

@@ -3,6 +3,8 @@
 from typing import Any
 
 from gemmbook.ops.call import dispatch
+from gemmbook.ops.quantize import BlockScaled
+from gemmbook.ops.registry import spec_of
 from gemmbook.ops.scaled_matmul.spec import ScaledMatmul
 from gemmbook.ops.steps import Step
 from gemmbook.runtime.device import Device
@@ -30,6 +32,10 @@ def scaled_matmul(
 
     A scale is a number or a float32 array. An array has one element, or the shape (M, 1) for `a` and (1, N)
     for `b`. It may have leading axes that broadcast to its operand's.
+
+    `a` and `b` may instead both be `BlockScaled` matrices of one format. Each scale then has one element.
     """
-    inputs, options = SCALED_MATMUL.arrange((a, b, scale_a, scale_b), {})
-    return dispatch(SCALED_MATMUL, inputs, options, kernel, out, device, out_dtype)
+    blocked = a if isinstance(a, BlockScaled) else b if isinstance(b, BlockScaled) else None
+    spec = spec_of(f"{blocked.format}_matmul") if blocked else SCALED_MATMUL
+    inputs, options = spec.arrange((a, b, scale_a, scale_b), {})
+    return dispatch(spec, inputs, options, kernel, out, device, out_dtype)

@@ -12,6 +12,7 @@ import numpy as np
 from gemmbook.ops.matmul import workload
 from gemmbook.ops.matmul.precision import OtherPrecision
 from gemmbook.ops.matmul.product import Product
+from gemmbook.ops.quantize import BlockScaled
 from gemmbook.ops.scaled_matmul import ladder
 from gemmbook.ops.spec import Baseline, ForwardCall, Options, Sizes, rounded
 from gemmbook.ops.steps import Step
@@ -39,11 +40,9 @@ class ScaledMatmul(OtherPrecision):
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if len(inputs) not in (2, 4) or any(x is None for x in inputs):
             raise TypeError(f"{self.name} takes a, b, scale_a and scale_b")
-        scales, factors = [], {}
-        for name, scale in zip(("factor_a", "factor_b"), inputs[2:], strict=False):
-            if isinstance(scale, Real) or (isinstance(scale, np.ndarray) and scale.ndim == 0):
-                factors[name] = float(scale)
-            scales.append(None if name in factors else scale)
+        if blocked := next((x for x in inputs if isinstance(x, BlockScaled)), None):
+            raise TypeError(f'the op for {blocked.format} operands is "{blocked.format}_matmul"')
+        scales, factors = arrays_and_numbers(inputs[2:])
         return (*inputs[:2], *scales), {**options, **factors}
 
     def options(self, factor_a: float = 1.0, factor_b: float = 1.0) -> Options:  # type: ignore[override]
@@ -94,6 +93,16 @@ class ScaledMatmul(OtherPrecision):
 
     def baseline(self, dtype: np.dtype) -> Baseline:
         return Baseline("torch._scaled_mm", scaled_mm)
+
+
+def arrays_and_numbers(given: Sequence[Any]) -> tuple[list[Any], dict[str, float]]:
+    """The scales of a and b, with None in place of a number; and the numbers, as options."""
+    scales, factors = [], {}
+    for name, scale in zip(("factor_a", "factor_b"), given, strict=False):
+        if isinstance(scale, Real) or (isinstance(scale, np.ndarray) and scale.ndim == 0):
+            factors[name] = float(scale)
+        scales.append(None if name in factors else scale)
+    return scales, factors
 
 
 def _check_scale(name: str, scale: Layout, operand: Sizes, k_axis: int) -> None:

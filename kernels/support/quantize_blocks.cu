@@ -1,0 +1,36 @@
+// Round a matrix to a block-scaled format, padding included. Each thread takes one block of values.
+#include "block_conversions.cuh"
+#include "types.cuh"
+
+constexpr int THREADS = BAND;
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+quantize_blocks(const Input* x, long long line_stride, long long k_stride, const float* tensor_scale,
+                const __grid_constant__ BlockScaled q) {
+  // Band by band. Within a band, neighbouring threads go the way that x is stored.
+  long long blocks = 4 * q.tiles_a_line, number = blockIdx.x % blocks * THREADS + threadIdx.x;
+  bool along_k = llabs(k_stride) <= llabs(line_stride);
+  long long line = blockIdx.x / blocks * BAND + (along_k ? number / blocks : number % BAND);
+  long long block = along_k ? number % blocks : number / BAND;
+
+  float values[Format::BLOCK], largest = 0.0f;
+  bool finite = true;
+#pragma unroll
+  for (int i = 0; i < Format::BLOCK; i++) {
+    long long k = block * Format::BLOCK + i;
+    values[i] = line < q.lines && k < q.depth ? float(x[line * line_stride + k * k_stride]) : 0.0f;
+    if constexpr (!Format::E8M0_SCALES) values[i] /= *tensor_scale;
+    largest = fmaxf(largest, fabsf(values[i])), finite &= isfinite(values[i]);
+  }
+
+  // A 4-bit value cannot be NaN, but its scale can.
+  unsigned char code = encode_scale(finite ? largest / LARGEST_VALUE : nanf(""));
+  q.scale_of(line, block) = code;
+  if (line >= q.lines) return;
+
+  float scale = decode_scale(code);  // divide by the scale as it was stored, and not as it was wished for
+  auto scaled = [&](int i) { return scale > 0.0f ? values[i] / scale : 0.0f; };
+#pragma unroll
+  for (int pair = 0; pair < Format::BLOCK / 2; pair++)
+    encode_pair(q.codes_of(line, block), pair, {scaled(2 * pair), scaled(2 * pair + 1)});
+}
