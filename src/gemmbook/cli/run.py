@@ -53,8 +53,12 @@ def run(
         ),
     ] = False,
     gpu: Annotated[
-        str, typer.Option(help="h100 or h200, to estimate for; or b200, for the emulator to be one.")
-    ] = "h100",
+        str | None,
+        typer.Option(
+            help="h100 or h200, to estimate for; or b200, for the emulator to be one.",
+            show_default="h100, or b200 for code that needs one",
+        ),
+    ] = None,
     gpu_count: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Give the program N GPUs. Uses the emulator.")
     ] = None,
@@ -83,7 +87,7 @@ def run(
 
     if device not in (None, "gpu", "emulator"):
         raise typer.BadParameter(f"give gpu or emulator; got {device!r}", param_hint="--device")
-    if gpu not in CARDS:
+    if gpu not in (None, *CARDS):
         raise typer.BadParameter(f"give {' or '.join(CARDS)}; got {gpu!r}", param_hint="--gpu")
     try:
         kinds = ignored_kinds(split(ignore))
@@ -111,7 +115,7 @@ def run(
             defines=parse_defines(define or ()),
             device=device,
             on_trace=(lambda launch: note(str(launch))) if trace else None,
-            estimate_for=gpu if estimate else None,
+            estimate_for=(gpu or "h100") if estimate else None,
             gpu=gpu,
             gpu_count=gpu_count,
             ignore=kinds,

@@ -25,6 +25,8 @@ class TiledMap:
 
     `strides` are in bytes, for dimensions 1 and up. `swizzle` is 0, 32, 64 or 128 bytes. With `tf32`, a load
     rounds float32 elements to TF32. With `nan_fill`, it gives NaN beyond the edges, and not 0.
+    A swizzle moves units of `swizzle_unit` bytes. `padded` gives each 16 narrow elements 16 bytes in shared
+    memory.
     """
 
     base: Pointer
@@ -35,6 +37,8 @@ class TiledMap:
     swizzle: int = 0
     tf32: bool = False
     nan_fill: bool = False
+    swizzle_unit: int = 16
+    padded: bool = False
 
 
 @dataclass(frozen=True, eq=False)

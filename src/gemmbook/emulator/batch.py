@@ -16,7 +16,7 @@ from gemmbook.emulator.regions import LOCAL, Region
 from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.storage import Arena, uninitialized, zeros
 from gemmbook.emulator.trace import Dim3
-from gemmbook.errors import FaultKind, KernelFault
+from gemmbook.errors import FaultKind, KernelFault, UnsupportedInstruction
 
 WIDEST = 32  # bytes that one lane moves at once
 _LEAST_SCRATCH = 4096  # bytes
@@ -216,7 +216,16 @@ class Batch(Record):
         block, thread = self.position(lane)
         heading = f"{_TITLES[kind]} in {self.launch.place(line)}, block {block}, thread {thread}:"
         quotes = self.launch.quote(line) + self.launch.quote_header(self.instruction.statement)
+        quotes += self.launch.list_calls(self.instruction.statement)
         return KernelFault(f"{heading}{quotes}\n{message}", kind, line, block, thread)
+
+    def lacks(self, what: str) -> UnsupportedInstruction:
+        """The error for something at this instruction that the emulator cannot run."""
+        line = self.instruction.line
+        return UnsupportedInstruction(
+            f"The emulator lacks {what}, in {self.launch.place(line)}.{self.launch.quote(line)}"
+            "\nRun this kernel on a GPU."
+        )
 
     def calling_line(self, lane: int) -> int | None:
         """The reader's line from which a lane came to a header's function that is not inlined."""

@@ -25,7 +25,6 @@ from gemmbook.emulator.machine_code import MachineCode
 from gemmbook.emulator.parser import Module
 from gemmbook.emulator.scheduler import gated
 from gemmbook.emulator.static import StaticInstruction
-from gemmbook.errors import UnsupportedInstruction
 
 
 class Executable:
@@ -113,7 +112,4 @@ def _decode(ins: Instruction) -> None:
 @host
 def _refuse(m: Batch, ins: StaticInstruction) -> Exception:
     """An instruction that the emulator lacks is an error only if it is reached."""
-    return UnsupportedInstruction(
-        f"The emulator lacks the PTX instruction `{ins.opcode}`{ins.lack}, in {m.launch.place(ins.line)}."
-        f"{m.launch.quote(ins.line)}\nRun this kernel on a GPU."
-    )
+    return m.lacks(f"the PTX instruction `{ins.opcode}`{ins.lack}")

@@ -109,6 +109,13 @@ class LaunchState:
                 break
         return ""
 
+    def list_calls(self, statement: Statement) -> str:
+        """Each call on the way to a statement in a kernel of CUTLASS's, whose own line says nothing."""
+        if len(statement.places) < 2 or "/cutlass/" not in statement.places[0][0]:
+            return ""
+        calls = (f"{posixpath.basename(path)}:{line}" for path, line in statement.places)
+        return f"\nThe calls that lead there: {', '.join(calls)}"
+
 
 def block_index(place: Any, grid: Any, cluster: Any) -> Any:
     size = cluster[0] * cluster[1] * cluster[2]

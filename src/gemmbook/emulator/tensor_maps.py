@@ -23,14 +23,19 @@ LAYOUT = np.dtype(
         ("high_stride", "u1", MOST_AXES - 1),
         *((name, "u1", MOST_AXES) for name in ("box_dim", "element_stride")),
         *((name, "u1") for name in ("rank", "elemtype", "interleave_layout", "swizzle_mode", "fill_mode")),
-        ("unused", "u1", 57),
+        ("swizzle_atomicity", "u1"),
+        ("unused", "u1", 56),
         ("mark", "S8"),
     ]
 )
 OFFSETS = {name: field[1] for name, field in (LAYOUT.fields or {}).items()}
-ELEMENTS = "u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16", "f32", "f32", "u8"
+_INTEGERS = "u8", "u16", "u32", "s32", "u64", "s64"
+ELEMENTS = *_INTEGERS, "f16", "f32", "f32", "f64", "bf16", "f32", "f32", "u8", "u8", "u8"
 TF32 = 11  # this element type and the next round what they load
-FP4_PAIRS, FP4 = 13, np.dtype(ml_dtypes.float4_e2m1fn)  # two to a byte, but counted singly
+# The last three are narrower than a byte. Global memory has them packed, but a map counts them singly.
+PACKED_FP4, PADDED_FP4, PADDED_FP6 = 13, 14, 15
+FP4, FP6 = np.dtype(ml_dtypes.float4_e2m1fn), np.dtype(ml_dtypes.float6_e3m2fn)
+NARROW = {PACKED_FP4: (FP4, False), PADDED_FP4: (FP4, True), PADDED_FP6: (FP6, True)}  # and whether padded
 _MARK = b"gemmbook"
 
 
@@ -43,6 +48,8 @@ def encode(
     swizzle: int,
     tf32: bool,
     nan_fill: bool = False,
+    swizzle_unit: int = 16,
+    padded: bool = False,
 ) -> bytes:
     """The arguments are the fields of `TiledMap`."""
     names = [name for name in ELEMENTS if TYPES[name].number == dtype] or [f"u{8 * dtype.itemsize}"]
@@ -52,14 +59,15 @@ def encode(
     fields["high_stride"][: len(strides)] = [stride >> 32 for stride in strides]
     fields["global_dim"][: len(dims)] = [size % 2**32 for size in dims]
     fields["box_dim"][: len(box)], fields["element_stride"] = [size % 256 for size in box], 1
-    fields["elemtype"] = TF32 if tf32 else FP4_PAIRS if dtype == FP4 else ELEMENTS.index(names[0])
-    fields["swizzle_mode"] = (swizzle // 32).bit_length()
+    narrow = [number for number, form in NARROW.items() if form == (dtype, padded)]
+    fields["elemtype"] = TF32 if tf32 else narrow[0] if narrow else ELEMENTS.index(names[0])
+    fields["swizzle_mode"], fields["swizzle_atomicity"] = (swizzle // 32).bit_length(), swizzle_unit // 32
     fields["fill_mode"] = nan_fill
     return fields.tobytes()
 
 
 def encode_argument(tensor: TiledMap, address: int) -> bytes:
-    options = tensor.swizzle, tensor.tf32, tensor.nan_fill
+    options = tensor.swizzle, tensor.tf32, tensor.nan_fill, tensor.swizzle_unit, tensor.padded
     return encode(address, tensor.dtype, tensor.dims, tensor.strides, tensor.box, *options)
 
 

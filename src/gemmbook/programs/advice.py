@@ -45,6 +45,12 @@ _ADVICE = {
     r'cudaDeviceProp" has no member "(\w+)"': (
         "CUDA 13 removed some fields of cudaDeviceProp. Ask cudaDeviceGetAttribute for {0}."
     ),
+    r"tcgen05.*not supported on \.target '(\w+)'": (
+        "A GPU of {0} has no tcgen05 instructions. With --gpu b200, the emulator runs them."
+    ),
+    r"wgmma.*not supported on \.target '(\w+)'": (
+        "Only Hopper has wgmma, and {0} does not. With --gpu h100 --device emulator, the emulator runs it."
+    ),
     r"(?i)c\+\+ ?20": "For C++20, set NVCC_APPEND_FLAGS=-std=c++20.",
     r"unsupported (?:GNU|clang) version": "Install an older g++, and name it in NVCC_CCBIN.",
 }

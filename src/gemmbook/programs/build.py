@@ -12,11 +12,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from gemmbook.compiler import sources, stand_ins
+from gemmbook.compiler import blackwell, sources, stand_ins
 from gemmbook.compiler.cache import cache_folder, why_unwritable
 from gemmbook.compiler.toolchain import header_folders
 from gemmbook.errors import CompileError
-from gemmbook.gpus import H100, Card
+from gemmbook.gpus import CARDS, Card
 from gemmbook.programs import advice, device_linking, linking
 from gemmbook.programs.dependencies import Dependencies, digest, stamp
 from gemmbook.programs.nvcc import find_host_compiler, find_nvcc, has_newer_crt, run_tool
@@ -47,6 +47,11 @@ class BuiltProgram:
     sources: dict[str, str]
     warnings: str
     has_main: bool
+    gpu: str  # which the emulator is to be
+
+    @property
+    def card(self) -> Card:
+        return CARDS[self.gpu]
 
     @property
     def cuda_major(self) -> int:
@@ -60,10 +65,13 @@ def build(
     include: Paths = (),
     defines: Mapping[str, object] | None = None,
     arch: int | None = None,
-    card: Card = H100,
+    gpu: str | None = None,
 ) -> BuiltProgram:
-    """Build for a GPU of `arch` with NVIDIA's runtime, or with no `arch` for the emulator as that `card`."""
-    recipe = _Recipe(paths, include, defines or {}, arch, card)
+    """Build for a GPU of `arch` with NVIDIA's runtime, or with no `arch` for the emulator.
+
+    That is an "h100" or a "b200", as `gpu` says. By default it is a B200 only if the code needs one.
+    """
+    recipe = _Recipe(paths, include, defines or {}, arch, gpu)
     folder = programs_folder() / recipe.key()
     try:
         program, needs = json.loads((folder / "build.json").read_bytes())
@@ -95,7 +103,7 @@ class _Recipe:
     """nvcc hands its arguments to a shell, so the reader's paths and macros reach it only inside files."""
 
     def __init__(
-        self, paths: Paths, include: Paths, defines: Mapping[str, object], arch: int | None, card: Card
+        self, paths: Paths, include: Paths, defines: Mapping[str, object], arch: int | None, gpu: str | None
     ) -> None:
         # A link keeps its own folder, for that is where its `#include "..."` look first.
         real = {Path(path).resolve(strict=True): Path(path) for path in paths}
@@ -120,7 +128,9 @@ class _Recipe:
             for name, value in defines.items()
         )
         self.arch, self.host, self.nvcc = arch, find_host_compiler(), find_nvcc(arch is not None)
-        self.card = card
+        self.may_change_gpu = gpu is None and arch is None
+        is_named = self.may_change_gpu and any(blackwell.is_named_in(sources.read(f)) for f in self.files)
+        self.gpu = gpu or ("b200" if is_named else "h100")
         own_path = [Path(each) for each in os.getenv("CPATH", "").split(os.pathsep) if each]
         self.search_path = [
             *self.include,
@@ -129,11 +139,15 @@ class _Recipe:
             *sources.library_folders(),
         ]
 
+    @property
+    def card(self) -> Card:
+        return CARDS[self.gpu]
+
     def key(self) -> str:
         """Headers are not in it: `Dependencies` looks at those."""
         tools = [self.host, self.nvcc, self.nvcc.with_name("ptxas"), self.nvcc.parents[1] / "nvvm/bin/cicc"]
         parts: list[Any] = [self.files, self.search_path, self.macros, self.arch, *map(os.getenv, _SETTINGS)]
-        parts.append(self.card.name)
+        parts += [self.gpu, self.may_change_gpu]
         parts += [(tool, stamp(tool)) for tool in tools if tool.exists()]
         parts += [file.read_bytes() for file in [*self.files, Path(__file__)]]
         return digest(repr([parts, *_REMOVED.values(), linking.fingerprint()]).encode())
@@ -160,7 +174,8 @@ class _Recipe:
             if self.arch is None and (fatbin := scratch / f"{stem}.fatbin").exists()
         }
         warnings = "\n".join(filter(None, map(advice.readable, logs)))
-        return BuiltProgram(str(executable), modules, dependencies.texts(), warnings, has_main), dependencies
+        built = BuiltProgram(str(executable), modules, dependencies.texts(), warnings, has_main, self.gpu)
+        return built, dependencies
 
     def _compile_all(self, scratch: Path, stems: list[str]) -> tuple[list[str], bool]:
         """The logs, and whether the device code is relocatable.
@@ -178,6 +193,9 @@ class _Recipe:
                     return logs, is_relocatable
                 is_relocatable = True
             except CompileError as error:
+                if self.may_change_gpu and self.gpu != "b200" and blackwell.is_asked_for_in(error.log):
+                    self.gpu = "b200"
+                    continue
                 wanted = (text for sign, text in _REMOVED.items() if sign.search(error.log))
                 more = "".join(text for text in wanted if text not in prelude)
                 needs_linking = device_linking.is_needed(error.log)

@@ -77,6 +77,7 @@ def cuda_run(line: str, cell: str) -> None:
                 if "--trace" in options
                 else None,
                 estimate_for=options.get("--gpu", "h100") if "--estimate" in options else None,
+                gpu=options.get("--gpu"),
                 gpu_count=gpu_count,
                 ignore=given("--ignore"),
                 time_limit=seconds,

@@ -12,6 +12,8 @@ from gemmbook.emulator.linker import ASKS_FOR_BUFFER
 from gemmbook.emulator.parser import Module
 from gemmbook.gpus import H100
 
+_LONGEST_NAME = 200
+
 
 class RegisteredKernel(NamedTuple):
     """A compiled kernel, the module that it is in, the size of its stack frame, and the GPU that runs it."""
@@ -24,6 +26,12 @@ class RegisteredKernel(NamedTuple):
     @property
     def variables(self) -> ModuleVariables:
         return self.code.variables[self.device]
+
+
+def _short_name(entry: str) -> str:
+    """The arguments of one of CUTLASS's templates would fill a page."""
+    name = demangled(entry).name
+    return f"{name.partition('<')[0]}<...>" if len(name) > _LONGEST_NAME and "<" in name else name
 
 
 class DeviceCode:
@@ -66,7 +74,7 @@ class DeviceCode:
             cuda_major=13,
             parameters=ptx_types.parameters(function, set()),
             warnings=ptxas.warnings_in(self._report),
-            source=SourceMap(demangled(entry).name, path, self._sources.get(own, ""), headers),
+            source=SourceMap(_short_name(entry), path, self._sources.get(own, ""), headers),
             **resources(self.ptx, entry, self._report),
         )
         return RegisteredKernel(self, program, reported(self._report, entry, "bytes stack"))

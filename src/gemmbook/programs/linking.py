@@ -9,7 +9,7 @@ from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 from gemmbook.compiler import ptx_linking
 from gemmbook.compiler.program import target_name
 from gemmbook.errors import CompileError
-from gemmbook.gpus import H100, Card
+from gemmbook.gpus import H100, Card, architecture
 from gemmbook.programs import advice, properties
 from gemmbook.programs.nvcc import own_flags, run_tool
 
@@ -74,7 +74,7 @@ def no_main() -> CompileError:
 
 def gencode(arch: int | None, card: Card = H100) -> list[str]:
     """nvcc's options for a GPU of `arch`, or for the emulator as that `card`."""
-    target = target_name(arch) if arch else target_name(card.arch, "a")
+    target = target_name(arch or card.arch, "a" * architecture(arch or card.arch).has("tcgen05"))
     return ["-gencode", f"arch={target.replace('sm', 'compute')},code={target}"]
 
 

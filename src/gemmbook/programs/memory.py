@@ -12,7 +12,6 @@ import xxhash
 
 from gemmbook.programs.failures import CallRefused
 from gemmbook.programs.process import HostProcess
-from gemmbook.programs.properties import MEMORY_BYTES
 
 # Linux puts nothing of a program's here. No address is used twice, so a freed one is known for what it is.
 _FIRST, _END = 1 << 43, 0x7000 << 32
@@ -94,8 +93,8 @@ class Observer(Protocol):
 class DeviceMemory:
     """Device memory is in this process alone, so host code that touches it crashes, as with a GPU."""
 
-    def __init__(self, process: HostProcess) -> None:
-        self._process = process
+    def __init__(self, process: HostProcess, capacity: int) -> None:
+        self._process, self.capacity = process, capacity
         self._blocks: list[MemoryBlock] = []  # in order of address, the freed included
         self.live: dict[int, MemoryBlock] = {}
         self._next = _FIRST
@@ -116,7 +115,7 @@ class DeviceMemory:
         return _FIRST, _END - _FIRST
 
     def free_bytes(self, device: int) -> int:
-        return MEMORY_BYTES - sum(block.size for block in self.live.values() if block.device == device)
+        return self.capacity - sum(block.size for block in self.live.values() if block.device == device)
 
     def allocate(
         self, size: int, kind: MemoryKind, frames: tuple[int, ...] = (), device: int = 0

@@ -4,7 +4,6 @@ from gemmbook.gpus import DEFAULT_SHARED_BYTES, H100, MAX_BLOCK, MAX_GRID, MAX_T
 
 NAME = "gemmbook emulator"
 MOST_GPUS = 16
-MEMORY_BYTES = H100.memory_bytes
 PERSISTING_L2_BYTES = 32_768_000
 TEXTURE_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT = 512, 32
 TEXTURE_SIZES = {
@@ -88,13 +87,14 @@ def facts(card: Card) -> list[tuple[str, int, str]]:
 
 def fields(card: Card) -> dict[str, int]:
     """Those of its cudaDeviceProp."""
-    return {field: value for _, value, field in facts(card) if field} | {"totalGlobalMem": MEMORY_BYTES}
+    return {field: value for _, value, field in facts(card) if field} | {"totalGlobalMem": card.memory_bytes}
 
 
-ATTRIBUTES, FIELDS = {name: value for name, value, _ in facts(H100)}, fields(H100)
+def attributes(card: Card) -> dict[str, int]:
+    return {name: value for name, value, _ in facts(card)}
 
 
-def assignments(pointer: str, card: Card = H100) -> str:
+def assignments(pointer: str, card: Card) -> str:
     """C that fills in a cudaDeviceProp, whose layout differs from one CUDA to the next."""
     numbers = " ".join(f"{pointer}->{field} = {value};" for field, value in fields(card).items())
     return f'strcpy({pointer}->name, "{NAME}"); {numbers}'

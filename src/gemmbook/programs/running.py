@@ -31,7 +31,7 @@ def run_program(
     device: str | None = None,
     on_trace: Callable[[Trace], object] | None = None,
     estimate_for: str | None = None,
-    gpu: str = "h100",
+    gpu: str | None = None,
     gpu_count: int | None = None,
     ignore: Iterable[str] = (),
     time_limit: float = DEFAULT_SECONDS,
@@ -44,12 +44,14 @@ def run_program(
     that kernels and cuBLAS may take there, or 0. `say` takes the compiler's warnings and gemmbook's remarks.
     With `estimate_for`, "h100" or "h200", it also takes each launch's estimate, and events show those times.
     With `gpu="b200"`, the program is compiled for sm_100a and runs on the emulator, which says it is a B200.
+    With no `gpu`, the emulator is a B200 if the program's code needs one, and otherwise an H100.
     `gpu_count` chooses the emulator too, and gives the program that many GPUs.
     `streams` are the program's standard ones, as `subprocess` takes them.
     """
     ignore, paths = ignored_kinds(ignore), list(paths)
-    shown = H100 if card(gpu, bool(estimate_for)).arch == H100.arch else card(gpu)
-    needs_emulator = on_trace or ignore or estimate_for or gpu_count or shown is not H100
+    if gpu and card(gpu, bool(estimate_for)).arch == H100.arch:
+        gpu = "h100"  # an H200 differs only in its times
+    needs_emulator = on_trace or ignore or estimate_for or gpu_count or gpu == "b200"
     chosen = get_device(device or ("emulator" if needs_emulator else None))
     if on_trace and chosen.kind == "gpu":
         raise ValueError("A trace comes from the emulator, so it cannot be had on the GPU.")
@@ -61,7 +63,8 @@ def run_program(
         card(estimate_for, estimated=True)
         if chosen.kind == "gpu":
             raise ValueError("An estimate comes from the emulator, so it cannot be had on the GPU.")
-    built = build(paths, include, defines, chosen.arch if chosen.kind == "gpu" else None, shown)
+    built = build(paths, include, defines, chosen.arch if chosen.kind == "gpu" else None, gpu)
+    card(built.gpu, bool(estimate_for))
     if not built.has_main:
         raise linking.no_main()
     if built.warnings:
@@ -80,7 +83,6 @@ def run_program(
                 time_limit,
                 estimate_for=estimate_for,
                 gpu_count=gpu_count or 1,
-                card=shown,
             )
             _serve(ProgramSession(built, process, options))
             status = process.child.wait()

@@ -15,7 +15,6 @@ import numpy as np
 
 from gemmbook.emulator import Trace
 from gemmbook.errors import KernelFault, ignored_kinds
-from gemmbook.gpus import H100, Card
 from gemmbook.programs.build import BuiltProgram
 from gemmbook.programs.debug_info import LineTable, SourceLine
 from gemmbook.programs.device_code import DeviceCode
@@ -95,7 +94,6 @@ class SessionOptions:
     on_launch: OnLaunch | None = None
     on_operator: Callable[[float], object] | None = None  # is told the seconds of each copy or cuBLAS call
     gpu_count: int = 1
-    card: Card = H100  # what the emulator presents itself as
 
 
 class ProgramSession:
@@ -104,7 +102,7 @@ class ProgramSession:
     def __init__(self, built: BuiltProgram, process: HostProcess, options: SessionOptions) -> None:
         self.built, self.process, self.options = built, process, options
         self.ignore = ignored_kinds(options.ignore)
-        self.memory, self.lines = DeviceMemory(process), LineTable(built)
+        self.memory, self.lines = DeviceMemory(process, built.card.memory_bytes), LineTable(built)
         if options.watcher:
             self.memory.on_write = partial(options.watcher.copying, self)
         self.call = RuntimeCall("", (), (), 0)

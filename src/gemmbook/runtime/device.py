@@ -37,6 +37,8 @@ class Tiling:
     swizzle: int
     tf32: bool = False  # a load rounds float32 elements to TF32
     nan_fill: bool = False  # a load gives NaN beyond the edges, and not 0
+    swizzle_unit: int = 16  # the bytes that the swizzle keeps together. A B200 also has 32
+    padded: bool = False  # a load gives each 16 elements of 4 or 6 bits 16 bytes of shared memory
 
 
 class MappedAddress(NamedTuple):

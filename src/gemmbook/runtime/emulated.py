@@ -127,9 +127,7 @@ def estimate(
     from gemmbook import estimator  # which is slow to import
 
     program = launch.program
-    if program.arch > H100.arch and any(
-        each in program.ptx for each in ("tcgen05.", "clusterlaunchcontrol.")
-    ):
+    if any(each in program.ptx for each in ("tcgen05.", "clusterlaunchcontrol.")):
         raise ValueError(
             f"{program.source.name} has Blackwell's instructions, for which there is no estimate"
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gemmbook.compiler import cache, includes, listing, ptxas, sources, tile
+from gemmbook.compiler import blackwell, cache, includes, listing, ptxas, sources, tile
 from gemmbook.compiler.program import Program, SourceMap, parse_arch, parse_target
 from gemmbook.compiler.signature import Parameter
 from gemmbook.compiler.unit import Folders, TranslationUnit
@@ -35,6 +35,17 @@ def _built(unit: TranslationUnit) -> tuple[TranslationUnit, Program]:
     return unit, cache.build(unit)
 
 
+def _built_for_its_gpu(unit: TranslationUnit) -> tuple[TranslationUnit, Program]:
+    """For Hopper, unless the source needs Blackwell."""
+    if not blackwell.is_named_in(unit.source):
+        try:
+            return _built(unit)
+        except CompileError as error:
+            if not blackwell.is_asked_for_in(error.log):
+                raise
+    return _built(dataclasses.replace(unit, arch=blackwell.TARGET[0], suffix=blackwell.TARGET[1]))
+
+
 def _source_map(unit: TranslationUnit) -> SourceMap:
     files = unit.snapshot.files[1:] if unit.snapshot else []
     headers = tuple((includes.spell(path), text) for path, text in files)
@@ -48,9 +59,8 @@ class Kernel(Launchable):
 
     The text may be a whole program, whose host code is passed over. `include` has folders for `#include`.
     `defines` become preprocessor macros. `arch` fixes the compute capability to compile for; by default
-    it is that of the device that runs the kernel. It may have a suffix, as in "sm_100a", which a source
-    that includes tcgen05.cuh gets unasked. A mistake in the source raises `CompileError` here, and each of
-    the compiler's `warnings` is a `CompileWarning`.
+    it is that of the device that runs the kernel, or "sm_100a" if the source needs that. A mistake in the
+    source raises `CompileError` here, and each of the compiler's `warnings` is a `CompileWarning`.
     `link` has the files that define any `__device__` functions or variables that the source only declares.
     """
 
@@ -72,12 +82,12 @@ class Kernel(Launchable):
         self.defines = dict(defines or {})
         target = (H100.arch, "") if arch is None else parse_target(arch)
         unit = TranslationUnit.of(self.source, name, _path, include, defines, target)
-        self.arch = None if arch is None else unit.arch
         link = [link] if isinstance(link, str | os.PathLike) else link
-        self._unit, program = _built(unit.linked_with(link, include))
+        self._unit, program = (_built if arch else _built_for_its_gpu)(unit.linked_with(link, include))
+        self.arch = self._unit.arch if arch or self._unit.arch != unit.arch else None
         self._source = _source_map(self._unit)
         self._programs = dict.fromkeys(
-            [target[0], unit.arch], dataclasses.replace(program, source=self._source)
+            [target[0], self._unit.arch], dataclasses.replace(program, source=self._source)
         )
         self.warnings = program.warnings
         for warning in self.warnings:

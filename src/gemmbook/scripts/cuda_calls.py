@@ -140,11 +140,8 @@ class Runtime:
             case "cudaGetDevice" | "cudaGetDeviceCount":
                 _put(a, "i", name.endswith("Count"))
             case "cudaDeviceGetAttribute":
-                _put(
-                    a,
-                    "i",
-                    properties.ATTRIBUTES.get(cudaDeviceAttr(_int(b)).name.removeprefix("cudaDevAttr"), 0),
-                )
+                attribute = cudaDeviceAttr(_int(b)).name.removeprefix("cudaDevAttr")
+                _put(a, "i", properties.attributes(emulation.current().card).get(attribute, 0))
             case "cudaOccupancyMaxActiveBlocksPerMultiprocessor":
                 program = self._program(b)
                 needs = _int(c), program.registers, d + program.static_shared_bytes

@@ -20,7 +20,7 @@ class Device(contextlib.AbstractContextManager["Device"]):
     id = 0
 
     def __init__(self, device: object = None) -> None:
-        self.attributes = dict(properties.ATTRIBUTES)
+        self.attributes = properties.attributes(emulation.current().card)
         self.compute_capability = str(emulation.current().card.arch)
         self.mem_info = 2 * (emulation.current().card.memory_bytes,)
 
@@ -38,7 +38,7 @@ def _nothing(*args: Any, **kwargs: Any) -> None:
 
 
 def _device_properties(device: int) -> dict[str, Any]:
-    return {**properties.FIELDS, "name": properties.NAME.encode()}
+    return {**properties.fields(emulation.current().card), "name": properties.NAME.encode()}
 
 
 def _benchmark(

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import torch
 
 from gemmbook.compiler import sources
+from gemmbook.gpus import Card
 from gemmbook.programs import linking, properties
 from gemmbook.programs.build import programs_folder
 from gemmbook.programs.dependencies import digest, stamp
@@ -52,6 +53,7 @@ class Source(NamedTuple):
 @dataclass(frozen=True)
 class Recipe:
     name: str
+    card: Card
     cflags: Sequence[str]
     cuda_cflags: Sequence[str]
     ldflags: Sequence[str]
@@ -63,7 +65,8 @@ class Recipe:
             folders = list(pool.map(self._compile, files))
         objects = [str(folder / "object.o") for folder in folders]
         flags = [each for each in _split(self.ldflags) if not re.match(r"-l(cu|nv|\w+_cuda)", each)]
-        stubs = f"#define FILL(p) {properties.assignments('p')}\n" + (_NATIVE / "forwarding.h").read_text()
+        stubs = f"#define FILL(p) {properties.assignments('p', self.card)}\n"
+        stubs += (_NATIVE / "forwarding.h").read_text()
         library = _folder([*(stamp(Path(each)) for each in objects), objects, flags, stubs]) / "library.so"
         if not library.exists():
             names = set(_CALLS.findall(run_tool(["nm", "--portability", *objects], library.parent).stdout))
@@ -81,7 +84,7 @@ class Recipe:
         for pattern, replacement in _ON_THE_CPU.items():
             text = re.sub(pattern, replacement, text)
         flags = _split([_DROPPED.sub("", " ".join(self.cuda_cflags if is_cuda else self.cflags))])
-        flags = [*flags, "-Xcompiler", "-O0"] if is_cuda else [*flags, "-O0"]
+        flags = [*flags, *linking.gencode(None, self.card), "-Xcompiler", "-O0"] if is_cuda else [*flags, "-O0"]
         searched = [*([file.folder] if file.folder else []), *map(Path, self.include)]
         flags += [f"-I{each.resolve()}" for each in searched]
         if "TORCH_EXTENSION_NAME" in text or '#include "' in text:
@@ -186,7 +189,7 @@ def _compiler(is_cuda: bool) -> list[str | Path]:
     if not is_cuda:
         return [*host, *common]
     nvcc: list[str | Path] = [find_nvcc(False), "-ccbin", host[0], "-Xcompiler", ",".join(map(str, host[1:]))]
-    return [*nvcc, *common, *_NVCC_FLAGS, *linking.gencode(None), "--keep", "-lineinfo", "-Xptxas", "-v"]
+    return [*nvcc, *common, *_NVCC_FLAGS, "--keep", "-lineinfo", "-Xptxas", "-v"]
 
 
 def _library_folders() -> list[Path]:

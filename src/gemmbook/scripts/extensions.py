@@ -16,7 +16,7 @@ from torch.utils import cpp_extension
 from torch.utils._pytree import tree_leaves
 
 from gemmbook.compiler import sources as source_files
-from gemmbook.frontends import memory
+from gemmbook.frontends import emulation, memory
 from gemmbook.frontends.languages import replaced
 from gemmbook.programs.device_code import DeviceCode
 from gemmbook.scripts import extension_build
@@ -74,7 +74,8 @@ def _listed(texts: Any) -> list[str]:
 
 def _load(name: str, files: Sequence[Source], embedded: str = "", **options: Any) -> Any:
     extras = "extra_cflags", "extra_cuda_cflags", "extra_ldflags", "extra_include_paths"
-    library, folders = Recipe(name, *(_listed(options.get(each)) for each in extras)).build(files)
+    recipe = Recipe(name, emulation.current().card, *(_listed(options.get(each)) for each in extras))
+    library, folders = recipe.build(files)
     if library in _loaded:
         return _loaded[library]
     for file, folder in zip(files, folders, strict=True):

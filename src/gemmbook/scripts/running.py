@@ -1,6 +1,7 @@
 """Running a script."""
 
 import os
+import re
 import sys
 import threading
 import traceback
@@ -19,6 +20,8 @@ from gemmbook.scripts import clock, stand_ins
 from gemmbook.scripts.embedded import is_the_scripts
 from gemmbook.scripts.launches import Launches
 
+_FOR_A_B200 = re.compile(rb"(?m)^[^#\n]*(tcgen05|nvidia\.blackwell|blackwell_helpers)")
+
 
 def as_module(file: str, source: bytes, name: str) -> ModuleType:
     """Run it as Python runs a script. Unlike `runpy`'s, the module lives on, as its kernels need."""
@@ -34,7 +37,7 @@ def run_script(
     arguments: Sequence[str] = (),
     *,
     device: str | None = None,
-    gpu: str = "h100",
+    gpu: str | None = None,
     trace: bool = False,
     estimate: bool = False,
     ignore: Collection[str] = (),
@@ -43,8 +46,9 @@ def run_script(
     """Run a script in this process, and give its exit status. For a GPU, Python takes the process over.
 
     `trace`, `estimate`, `ignore` and "b200" choose the emulator. `time_limit` is a launch's seconds there.
+    With no `gpu`, the emulator is a B200 to a script that names `tcgen05`, and otherwise an H100.
     """
-    needs_emulator, is_b200 = bool(trace or estimate or ignore), card(gpu, estimate) is B200
+    needs_emulator, is_b200 = bool(trace or estimate or ignore), card(gpu or "h100", estimate) is B200
     device = device or ("emulator" if needs_emulator or is_b200 else os.environ.get("GEMMBOOK_DEVICE"))
     if device == "gpu" and needs_emulator:
         raise ValueError(
@@ -54,6 +58,7 @@ def run_script(
         os.execv(sys.executable, [sys.executable, "--", str(path), *arguments])
     if device == "gpu":
         raise DeviceError("There is no GPU to run on. The script still runs with --device emulator.")
+    gpu = gpu or ("b200" if not estimate and _FOR_A_B200.search(path.read_bytes()) else "h100")
     os.environ.update(CUDA_VISIBLE_DEVICES="", GEMMBOOK_DEVICE="emulator")
     with (
         emulate(gpu, ignore=ignore),

@@ -81,9 +81,13 @@ class Mbarrier(Record):
 
     @inline
     def check_user(self, m: Batch, lane: int) -> None:
-        """A lane must know the barrier to be initialized."""
+        """A lane must know the barrier to be initialized.
+
+        A relaxed cluster barrier tells of that if its block has a `fence.mbarrier_init`. The fence may even
+        come too soon, as it does for one barrier in each of CUTLASS's paired kernels.
+        """
         ordering, time = m.ordering, self.initialized_at
-        is_fenced = time < ordering.mbarriers_fenced[self.block] and time < ordering.met[lane]
+        is_fenced = ordering.mbarriers_fenced[self.block] != 0 and time < ordering.met[lane]
         if m.checks_races and not is_fenced and not ordering.knows(lane, self.initialized_by, time):
             raise _too_early(m, self, lane)
 

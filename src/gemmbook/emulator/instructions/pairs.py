@@ -17,7 +17,7 @@ from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.syntax import Immediate
 
 _TO_FIRST_BLOCK = 0xFEFF_FFFF
-_ALIGNMENT = 15  # a compiler may also clear low bits that it knows to be 0
+_ALIGNMENT = 0xFFFF  # a compiler may also clear low bits that it knows to be 0
 
 
 def in_block(address: Any, rank: Any) -> Any:

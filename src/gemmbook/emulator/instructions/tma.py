@@ -4,7 +4,6 @@ The bytes move at once. Until a thread has waited on the copy's mbarrier or grou
 has, for it to touch them in shared memory is a race.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,10 +31,9 @@ from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.storage import uninitialized, zeros
 from gemmbook.emulator.syntax import MemoryOperand
 from gemmbook.emulator.tensor_arithmetic import round_to_tf32
-from gemmbook.emulator.tensor_maps import ELEMENTS, FP4_PAIRS, LAYOUT, MOST_AXES, OFFSETS, TF32
+from gemmbook.emulator.tensor_maps import ELEMENTS, LAYOUT, MOST_AXES, OFFSETS, PACKED_FP4, PADDED_FP6, TF32
 from gemmbook.emulator.touch_log import STRONG, WRITES
 from gemmbook.emulator.touches import Touches
-from gemmbook.errors import UnsupportedInstruction
 
 _NAN_FILL = 0x7FF7_7FF7  # a NaN in every float type
 _LARGEST_BOX = 256 << 10
@@ -44,12 +42,12 @@ _REDUCTIONS = ("add", "min", "max")
 _MAP_TYPES = tuple(dict.fromkeys(ELEMENTS))  # that a reduction can have
 
 
-def swizzle(address: Any, span: Any, base_offset: Any = 0) -> Any:
+def swizzle(address: Any, span: Any, base_offset: Any = 0, unit: Any = CHUNK) -> Any:
     """Where a chunk goes under a swizzle of 32, 64 or 128 bytes; 0 for none.
 
-    Bits 7 and up of its address, which count 128-byte lines, flip bits 4 and up.
+    Bits 7 and up of its address, which count 128-byte lines, flip the bits that count units.
     """
-    return address ^ ((address >> 7) - base_offset) * CHUNK & span - (span != 0) & -CHUNK
+    return address ^ ((address >> 7) - base_offset) * unit & span - (span != 0) & -unit
 
 
 class _Map(Record):
@@ -61,8 +59,10 @@ class _Map(Record):
     strides: I64s
     box: I64s
     swizzle: int
+    unit: int  # of the swizzle
     tf32: bool
-    has_pairs: bool  # of 4-bit elements. Each pair counts as one element here
+    narrow_bits: int  # of an element narrower than a byte, or 0. Axis 0 is then counted in bytes here
+    is_padded: bool
     nan_fill: bool
     type: int  # its place in `_MAP_TYPES`
     is_fenced: bool  # whether the kernel is known to have the fence that a changed map needs
@@ -83,16 +83,19 @@ class _Map(Record):
         for number, kind in enumerate(ELEMENTS):
             if element == number:
                 size, self.type = dtype_of(kind).itemsize, _MAP_TYPES.index(kind)
-        self.base, self.axes, self.tf32 = I64s.at(start)[0], axes, TF32 <= element < FP4_PAIRS
-        self.has_pairs = element == FP4_PAIRS
+        self.base, self.axes, self.tf32 = I64s.at(start)[0], axes, TF32 <= element < PACKED_FP4
+        self.narrow_bits = 6 if element == PADDED_FP6 else 4 if element >= PACKED_FP4 else 0
+        self.is_padded, atomicity = element > PACKED_FP4, fields[OFFSETS["swizzle_atomicity"]]
+        self.unit = CHUNK << atomicity
         self.swizzle = 16 << swizzle_mode if swizzle_mode else 0
-        is_plain = swizzle_mode < 4 and not fields[OFFSETS["interleave_layout"]]
+        is_plain = swizzle_mode < 4 and atomicity < 2 and not fields[OFFSETS["interleave_layout"]]
         self.nan_fill = fields[OFFSETS["fill_mode"]] != 0
         for axis in range(axes):
             self.dims[axis] = (words[_WORDS["global_dim"] + axis] - 1 & 0xFFFF_FFFF) + 1  # 0 is 2**32
             self.box[axis] = (fields[OFFSETS["box_dim"] + axis] - 1 & 255) + 1
-            if self.has_pairs and not axis:
-                self.dims[0], self.box[0] = self.dims[0] >> 1, self.box[0] >> 1
+            if self.narrow_bits and not axis:
+                self.dims[0] = self.dims[0] * self.narrow_bits >> 3
+                self.box[0] = self.box[0] * self.narrow_bits >> 3
             self.strides[axis], step = size, fields[OFFSETS["element_stride"] + axis]
             if axis:
                 high = fields[OFFSETS["high_stride"] + axis - 1]
@@ -119,7 +122,10 @@ class _Box(Part):
     inside: int
     alignment: int
     swizzle: int
+    unit: int
+    counted: int  # the bytes that a load reports to its mbarrier, which leave out padding
     bytes: U8s  # all of it, with zeros beyond the tensor's edges
+    swizzles: I64s  # by site: the span plus the unit of all its loads so far, or -1 if they differ
 
     def __init__(self, m: Batch) -> None:
         super().__init__(
@@ -127,7 +133,8 @@ class _Box(Part):
             last_map=_Map(dims=zeros(MOST_AXES), strides=zeros(MOST_AXES), box=zeros(MOST_AXES)),
             corner=zeros(MOST_AXES),
             extents=zeros(MOST_AXES),
-            bytes=uninitialized(_LARGEST_BOX),
+            bytes=uninitialized(2 * _LARGEST_BOX),  # with room for padding
+            swizzles=zeros(m.code_length),
         )
 
     @native
@@ -136,7 +143,7 @@ class _Box(Part):
             raise _ragged_size(m, lane, size)
         self.region, self.position = locate_one(m, space, address, size, stores, lane, CHUNK)
         self.size = self.row = self.row_inside = self.inside = size
-        self.map, self.alignment, self.swizzle = _Map.null(), CHUNK, 0
+        self.map, self.alignment, self.swizzle, self.unit = _Map.null(), CHUNK, 0, CHUNK
 
     @native
     def take_tensor(self, m: Batch, lane: int, address: int, axes: int, stores: bool) -> None:
@@ -144,17 +151,14 @@ class _Box(Part):
         tensor = self.last_map
         tensor.read(m, lane, address, axes)
         size = tensor.strides[0]
-        if tensor.has_pairs:
-            self.corner[0] >>= 1
-        if self.corner[0] * size & CHUNK - 1:
+        if tensor.is_padded and stores:
+            raise _padded_store(m)
+        if self.corner[0] * (tensor.narrow_bits if tensor.narrow_bits else 8 * size) & 8 * CHUNK - 1:
             raise _crooked_corner(m, lane, self.corner[0])
-        self.map, self.alignment, self.swizzle, self.size, self.inside = (
-            tensor,
-            128,
-            tensor.swizzle,
-            size,
-            size,
-        )
+        if tensor.narrow_bits:
+            self.corner[0] = self.corner[0] * tensor.narrow_bits >> 3
+        self.map, self.swizzle, self.unit = tensor, tensor.swizzle, tensor.unit
+        self.alignment, self.size, self.inside = 128, size, size
         start, span = tensor.base, size
         for axis in range(axes):
             corner = self.corner[axis]
@@ -190,10 +194,10 @@ class _Box(Part):
     def chunks(self, region: Region, position: int) -> Iterator[tuple[int, int]]:
         """Each chunk's offset in the box and position in shared memory. A row has a span to itself."""
         origin = region.address - position // region.pitch * region.pitch
-        size, row, span = self.size, self.row, self.swizzle
+        size, row, span, unit = self.size, self.row, self.swizzle, self.unit
         for offset in range(0, size, CHUNK):
             spread = offset // row * span + offset % row if row < span else offset
-            yield offset, swizzle(origin + position + spread, span) - origin
+            yield offset, swizzle(origin + position + spread, span, 0, unit) - origin
 
     @inline
     def in_shared(self, m: Batch, lane: int, space: int, address: int, stores: bool) -> tuple[Region, int]:
@@ -254,6 +258,14 @@ class _Box(Part):
         if self.map and self.map.tf32:
             round_to_tf32(U32s.at(self.bytes.start), self.size // 4)
         self.check_global(m, lane, READ)
+        self.counted = self.size
+        if self.map and self.map.is_padded:
+            group = 2 * self.map.narrow_bits  # the bytes of 16 elements
+            for number in range(self.size // group - 1, 0, -1):
+                move(self.bytes.place(number * CHUNK), self.bytes.place(number * group), CHUNK)
+            self.size, self.row = self.size // group * CHUNK, self.row // group * CHUNK
+        form, known = self.swizzle + self.unit if self.swizzle else -1, self.swizzles[m.instruction.site]
+        self.swizzles[m.instruction.site] = form if known in (0, form) else -1
 
     @native
     def deliver(self, m: Batch, lane: int, space: int, address: int, reports_to: int) -> None:
@@ -271,7 +283,7 @@ class _Box(Part):
         for offset, place in self.chunks(region, position):
             shadow.write(m, lane, place, CHUNK, self.bytes + offset, stamp)
             move(region.data.place(place), self.bytes.place(offset), CHUNK)
-        barrier.receive(m, lane, self.size)
+        barrier.receive(m, lane, self.counted)
 
     @native
     def collect(self, m: Batch, lane: int, address: int, kind: int) -> None:
@@ -284,6 +296,12 @@ class _Box(Part):
             shadow.read_in_background(m, lane, place, stamp, self.inside < self.size)
             move(self.bytes.place(offset), region.data.place(place), CHUNK)
         self.check_global(m, lane, kind)
+
+
+def swizzle_of_loads(m: Batch, site: int) -> tuple[int, int] | None:
+    """In Python, the span and the unit of the swizzle, if there is one that all a site's loads have had."""
+    form = _Box.of(m).swizzles[site]
+    return (form - (form & -form), form & -form) if form > 0 else None
 
 
 @host
@@ -319,11 +337,17 @@ def _check_fenced(m: Batch, lane: int) -> None:
 
 @host
 def _other_options(m: Batch) -> Exception:
-    return UnsupportedInstruction(
-        "The emulator lacks tensor maps that interleave or skip elements, in "
-        f"{m.launch.place(m.instruction.line)}.{m.launch.quote(m.instruction.line)}"
-        "\nRun this kernel on a GPU."
-    )
+    return m.lacks("tensor maps that interleave or skip elements, or have this swizzle")
+
+
+@host
+def _padded_store(m: Batch) -> Exception:
+    return m.lacks("TMA stores of padded elements")
+
+
+@host
+def _tall_rows(m: Batch, lane: int, rows: int) -> Exception:
+    return m.fault("out-of-bounds", f"To move four single rows, its map's box must be 1 high, not {rows}.", lane)
 
 
 @host
@@ -371,7 +395,7 @@ def _box_operands(ins: Instruction, position: int) -> tuple[int, Operand, tuple[
             ins.address(position, ins.spaces[position]),
             (ins.source(2, U32),),
         )
-    if not isinstance(operand, MemoryOperand) or re.search("im2col|gather|scatter", ins.opcode):
+    if not isinstance(operand, MemoryOperand) or "im2col" in ins.opcode:
         raise NotImplementedError("this mode")
     return (
         -1,
@@ -381,16 +405,35 @@ def _box_operands(ins: Instruction, position: int) -> tuple[int, Operand, tuple[
 
 
 @inline
-def _take(m: Batch, ins: StaticInstruction, lane: int, operands: Any, stores: bool) -> _Box:
+def _take(m: Batch, ins: StaticInstruction, lane: int, operands: Any, stores: bool, row: Any) -> _Box:
+    """`row` is None, or counts the four rows of a gather or a scatter."""
     box, address = _Box.of(m), operands[1].at(m, ins).get(lane)
     numbers = [each.get(lane) for each in places(m, ins, operands[2])]
     if operands[0] >= 0:
         box.take_bytes(m, lane, operands[0], address, numbers[0], stores)
-    else:
-        for axis, number in enumerate(numbers):
-            box.corner[axis] = number
+        return box
+    for axis, number in enumerate(numbers):
+        box.corner[axis] = number
+    if row is None:
         box.take_tensor(m, lane, address, len(numbers), stores)
+        return box
+    box.corner[1] = box.corner[1 + row]
+    box.take_tensor(m, lane, address, 2, stores)
+    if box.map.box[1] != 1:
+        raise _tall_rows(m, lane, box.map.box[1])
+    box.alignment = CHUNK if row else box.alignment
     return box
+
+
+def _by_rows(ins: Instruction) -> bool:
+    return not {"tile::gather4", "tile::scatter4"}.isdisjoint(ins.parts)
+
+
+@inline
+def _lanes_and_rows(m: Batch, by_rows: bool) -> Iterator[tuple[int, int]]:
+    for lane in m.executing_lanes():
+        for row in range(4 if by_rows else 1):
+            yield lane, row
 
 
 @decoder("cp.async.bulk", "cp.reduce.async.bulk")
@@ -404,14 +447,14 @@ def bulk_copy(ins: Instruction) -> Code:
     source, space, after_box = _box_operands(ins, 1), SPACES[ins.space], 2 if "tensor" in ins.parts else 3
     target, barrier = ins.address(0), ins.address(after_box)
     receivers = ins.source(after_box + 1, U16) if "multicast::cluster" in ins.parts else None
-    in_pairs = "cta_group::2" in ins.parts
+    in_pairs, by_rows = "cta_group::2" in ins.parts, _by_rows(ins)
 
     @native
     def run(m: Batch, ins: StaticInstruction) -> None:
-        for lane in m.executing_lanes():
-            box = _take(m, ins, lane, source, False)
+        for lane, row in _lanes_and_rows(m, by_rows):
+            box = _take(m, ins, lane, source, False, row if by_rows else None)
             box.load(m, lane)
-            addresses = target.at(m, ins).get(lane), barrier.at(m, ins).get(lane)
+            addresses = target.at(m, ins).get(lane) + row * max(box.row, box.swizzle), barrier.at(m, ins).get(lane)
             if receivers is None:
                 box.deliver(m, lane, space, *addresses)
                 continue
@@ -428,15 +471,16 @@ def _store(ins: Instruction) -> Code:
     reduction = next((part for part in ins.parts if part in _REDUCTIONS), None)
     if "reduce" in ins.parts and not reduction:
         raise NotImplementedError("this reduction")
-    kinds = tuple(ins.types[:1]) or _MAP_TYPES
+    kinds, by_rows = tuple(ins.types[:1]) or _MAP_TYPES, _by_rows(ins)
 
     @native
     def run(m: Batch, ins: StaticInstruction) -> None:
         if reduction:
             wait_for_turn(m)
-        for lane in m.executing_lanes():
-            box = _take(m, ins, lane, target, True)
-            box.collect(m, lane, source.at(m, ins).get(lane), STRONG_WRITE if reduction else WRITE)
+        for lane, row in _lanes_and_rows(m, by_rows):
+            box = _take(m, ins, lane, target, True, row if by_rows else None)
+            address = source.at(m, ins).get(lane) + row * max(box.row, box.swizzle)
+            box.collect(m, lane, address, STRONG_WRITE if reduction else WRITE)
             for offset, position in box.rows():
                 # A store writes whole chunks, so where a row ends within one, it also writes what follows the
                 # row. The emulator has a view only as far as its last element.

@@ -8,19 +8,19 @@ import ctypes
 import struct
 
 from gemmbook.emulator.datatypes import TYPES
-from gemmbook.emulator.tensor_maps import ELEMENTS, FP4
-from gemmbook.runtime.arrays import Layout
+from gemmbook.emulator.tensor_maps import ELEMENTS, NARROW, PACKED_FP4
 from gemmbook.runtime.device import Tiling
-from gemmbook.runtime.tensor_map import tiling
+from gemmbook.runtime.tensor_map import driver_tiling
 
 SIZE = 128
 # The address; the flags; four strides in units of 16 bytes; their high bits; five sizes less one; the steps
 # between elements, less one; and the box's five sizes less one.
 _FIELDS = struct.Struct("<QI4II5IHx5B")
-_IM2COL, _INTERLEAVED, _NAN_FILL, _TF32, _SWIZZLE_ATOM = 1, 3 << 11, 1 << 15, 1 << 16, 3 << 19
-_PACKED_FP4 = ELEMENTS.index("bf16") + 1  # the elements before it are numbered as in PTX
-# For each CUtensorMapDataType, its place in ELEMENTS. The last two are float32 that a load rounds to TF32.
-_DATA_TYPES, _FIRST_TF32 = (0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 7, 8), 11
+_IM2COL, _INTERLEAVED, _NAN_FILL, _TF32 = 1, 3 << 11, 1 << 15, 1 << 16
+_SPANS, _UNITS_OF_32, _OTHER_UNITS = (0, 32, 64, 128), 1 << 19, 2 << 19  # of a swizzle
+_FIRST_NARROW = ELEMENTS.index("bf16") + 1  # the elements before it are numbered as in PTX
+# The number here of each CUtensorMapDataType. TF32 is float32 with a flag.
+_DATA_TYPES = 0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 7, 8, 11, 12, 13
 
 
 def encode(kind: int, axes: int, address: int, *args: int) -> bytes:
@@ -31,15 +31,13 @@ def encode(kind: int, axes: int, address: int, *args: int) -> bytes:
         for word, at in ((ctypes.c_uint64, sizes_at), (ctypes.c_uint32, box_at), (ctypes.c_uint32, steps_at))
     )
     strides = ((axes - 1) * ctypes.c_uint64).from_address(strides_at)[:]
-    if kind >= len(_DATA_TYPES) or interleave or swizzle > 3 or max(steps) > 1:
-        raise NotImplementedError("the emulator lacks this tensor map's type, interleaving, swizzle or steps")
+    if kind >= len(_DATA_TYPES) or interleave or max(steps) > 1:
+        raise NotImplementedError("the emulator lacks this tensor map's type, interleaving or steps")
     if address % 16:
         raise ValueError("TMA needs an array that starts on a 16-byte boundary")
-    dtype = TYPES[ELEMENTS[_DATA_TYPES[kind]]].number
-    layout = Layout(tuple(sizes[::-1]), (*strides[::-1], dtype.itemsize), dtype)
-    tiling(layout, tuple(box[::-1]), (0, 32, 64, 128)[swizzle])  # which refuses what the driver does
-    flags = (axes - 1) << 4 | _DATA_TYPES[kind] << 7 | swizzle << 13
-    flags |= _NAN_FILL * bool(fill) | _TF32 * (kind >= _FIRST_TF32)
+    found = driver_tiling(kind, sizes[::-1], strides[::-1], box[::-1], swizzle)
+    flags = (axes - 1) << 4 | _DATA_TYPES[kind] << 7 | _SPANS.index(found.swizzle) << 13
+    flags |= _NAN_FILL * bool(fill) | _TF32 * found.tf32 | _UNITS_OF_32 * (found.swizzle_unit == 32)
     unused = (5 - axes) * [0]
     low = [stride // 16 % 2**32 for stride in strides] + unused
     high = sum(stride >> 36 << 4 * i for i, stride in enumerate(strides))
@@ -55,18 +53,20 @@ def decode(data: bytes) -> tuple[int, Tiling]:
     lacking = {
         "im2col mode": flags & _IM2COL,
         "interleaved layouts": flags & _INTERLEAVED,
-        "swizzles of units wider than 16 bytes": flags & _SWIZZLE_ATOM,
-        "padding of elements narrower than a byte": element > _PACKED_FP4,
+        "swizzles with 64-byte units or flipped halves": flags & _OTHER_UNITS,
         "steps between elements": steps,
     }
     if used := [feature for feature, is_used in lacking.items() if is_used]:
         raise NotImplementedError(f"this tensor map needs TMA's {used[0]}, which the emulator lacks")
+    dtype, padded = NARROW.get(element - _FIRST_NARROW + PACKED_FP4) or (TYPES[ELEMENTS[element]].number, False)
     return address, Tiling(
-        dtype=FP4 if element == _PACKED_FP4 else TYPES[ELEMENTS[element]].number,
+        dtype=dtype,
         dims=tuple(size + 1 for size in sizes[:axes]),
         strides=tuple(16 * (low | (high >> 4 * i & 15) << 32) for i, low in enumerate(strides[: axes - 1])),
         box=tuple(size + 1 for size in box[:axes]),
-        swizzle=(0, 32, 64, 128)[swizzle],
+        swizzle=_SPANS[swizzle],
         tf32=bool(flags & _TF32),
         nan_fill=bool(flags & _NAN_FILL),
+        swizzle_unit=32 if flags & _UNITS_OF_32 else 16,
+        padded=padded,
     )

@@ -9,6 +9,7 @@ import numpy as np
 from triton.runtime.jit import TensorWrapper
 
 from gemmbook.compiler.triton import scalar_type
+from gemmbook.emulator.tensor_maps import FP4
 from gemmbook.frontends.memory import Mapped
 from gemmbook.runtime.arrays import Layout
 from gemmbook.runtime.tensor_map import tiling
@@ -85,14 +86,11 @@ def _pointer(value: Any) -> Any:
 
 
 def _mapped(name: str, descriptor: Any, plan: Mapping[str, Any]) -> Mapped:
-    if plan.get("is_im2col") or plan["fp4_padded"]:
-        raise NotImplementedError(
-            f"{name} needs TMA's im2col mode or its padding of FP4, which the emulator lacks"
-        )
-    dtype = np.dtype(_MAP_TYPES[plan["elem_type"]])
-    layout = Layout(
-        tuple(descriptor.shape), tuple(each * dtype.itemsize for each in descriptor.strides), dtype
-    )
+    if plan.get("is_im2col"):
+        raise NotImplementedError(f"{name} needs TMA's im2col mode, which the emulator lacks")
+    padded, (*outer, row) = bool(plan["fp4_padded"]), descriptor.shape  # which counts FP4 in pairs
+    dtype = FP4 if padded else np.dtype(_MAP_TYPES[plan["elem_type"]])
+    layout = Layout((*outer, row << padded), tuple(each * dtype.itemsize for each in descriptor.strides), dtype)
     swizzle, tf32 = (0, 32, 64, 128)[plan["swizzle"]], getattr(descriptor, "round_f32_to_tf32", False)
-    plain = tiling(layout, tuple(plan["block_size"]), swizzle, tf32)
+    plain = tiling(layout, tuple(plan["block_size"]), swizzle, tf32, padded)
     return Mapped(_pointer(descriptor.base), replace(plain, nan_fill=descriptor.padding == "nan"))

@@ -10,7 +10,6 @@ from gemmbook.programs.calls.streams import enqueue, order_of, use
 from gemmbook.programs.failures import CallRefused, check_flags, require
 from gemmbook.programs.host_access import PageLocked, forget
 from gemmbook.programs.memory import MemoryBlock, MemoryKind
-from gemmbook.programs.properties import MEMORY_BYTES
 from gemmbook.programs.session import ProgramSession, Word, serves
 from gemmbook.programs.timeline import Timeline
 from gemmbook.programs.work import Node, host_waits, wait_for_device
@@ -230,6 +229,6 @@ def pointer_attributes(s: ProgramSession, out: Word, address: Word) -> None:
 def memory_info(s: ProgramSession, free: Word, total: Word) -> None:
     """A program may take all that is free, and as much again on the host, so this machine must have room."""
     available = min(s.memory.free_bytes(s.device), psutil.virtual_memory().available // 8)
-    for out, size in (free, available), (total, MEMORY_BYTES):
+    for out, size in (free, available), (total, s.memory.capacity):
         if out:
             s.process.put(out, "Q", size)

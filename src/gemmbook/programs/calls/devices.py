@@ -97,7 +97,7 @@ def attribute(s: ProgramSession, out: Word, number: int, device: int) -> None:
     require(0 < number <= _LAST_ATTRIBUTE, f"a device has no attribute {number}")
     values = {
         int(getattr(runtime.cudaDeviceAttr, f"cudaDevAttr{name}")): value
-        for name, value, _ in facts(s.options.card)
+        for name, value, _ in facts(s.built.card)
     }
     s.process.put(out, "i", values.get(number, 0))
 

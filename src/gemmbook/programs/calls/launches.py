@@ -96,7 +96,7 @@ def submit(
     launch = Launch(kernel.program, grid, block, shared, cluster, s.ignore, cooperative)
     with spoiling(s, use(s, stream)):
         _check(
-            launch, _shared_limit(s, function), bool(_setting(s, function, _WIDE_CLUSTERS)), s.options.card
+            launch, _shared_limit(s, function), bool(_setting(s, function, _WIDE_CLUSTERS)), s.built.card
         )
         check_on_device(s, stream, s.device, "launch")
     addresses = s.process.get(pointers, f"{len(sizes)}Q") if sizes else ()
@@ -156,8 +156,8 @@ def get_attributes(s: ProgramSession, out: Word, function: Word) -> None:
         *sizes,
         threads,
         program.registers,
-        s.options.card.arch,
-        s.options.card.arch,
+        s.built.card.arch,
+        s.built.card.arch,
         0,
         _shared_limit(s, function),
         _setting(s, function, _CARVEOUT, -1),
@@ -192,4 +192,4 @@ def cluster_occupancy(s: ProgramSession, out: Word, function: Word, configuratio
     cluster = math.prod(given.get(_CLUSTER) or kernel_at(s, function).program.cluster)
     require(cluster, "a cluster cannot be empty", "InvalidClusterSize")
     blocks = _resident_blocks(s, function, math.prod(sizes[3:]), shared)
-    s.process.put(out, "i", s.options.card.multiprocessors // cluster * blocks)
+    s.process.put(out, "i", s.built.card.multiprocessors // cluster * blocks)

@@ -1,16 +1,11 @@
 """The calls of the driver's that Hopper kernels cannot do without."""
 
-import numpy as np
-
 from gemmbook.emulator import tensor_maps
 from gemmbook.programs.failures import DriverRefused, ProgramError
 from gemmbook.programs.session import ProgramSession, Word, c_int, serves
-from gemmbook.runtime.arrays import Layout
-from gemmbook.runtime.tensor_map import tiling
+from gemmbook.runtime.tensor_map import driver_tiling
 
-_TYPES = "u1", "u2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "bfloat16", "f4", "f4", "f4"  # by number
-_TFLOAT32 = 11  # in CUtensorMapDataType, as is the next
-_FIRST_FLOAT = 6
+_FLOATS = range(6, tensor_maps.PACKED_FP4)  # in CUtensorMapDataType
 ENCODE = "cuTensorMapEncodeTiled"
 
 
@@ -26,21 +21,25 @@ def encode(s: ProgramSession, out: Word, kind: int, rank: int, address: Word) ->
     _check_start(address)
     if not 1 <= rank <= tensor_maps.MOST_AXES:
         raise DriverRefused(f"a tensor has 1 to 5 axes, not {rank}")
-    if not (0 <= kind < len(_TYPES) and 0 <= swizzle <= 3 and 0 <= promotion <= 3):
-        raise DriverRefused("an H100 has no such data type, swizzle or L2 promotion")
-    if fill and kind < _FIRST_FLOAT:
+    card = s.built.card
+    kinds, swizzles = (len(tensor_maps.ELEMENTS), 7) if card.has("tcgen05") else (_FLOATS.stop, 4)
+    if not (0 <= kind < kinds and 0 <= swizzle < swizzles and 0 <= promotion <= 3):
+        raise DriverRefused(f"an sm_{card.arch} GPU has no such data type, swizzle or L2 promotion")
+    if kind > tensor_maps.PACKED_FP4 and address % 32:
+        raise DriverRefused("a tensor whose elements are to be padded must start on a 32-byte boundary")
+    if fill and kind not in _FLOATS:
         raise DriverRefused("only floats can be filled with NaN")
     steps = s.process.get(steps_at, f"{rank}I")
     if not all(1 <= step <= 8 for step in steps):
         raise DriverRefused(f"each element stride is from 1 to 8; got {steps}")
     if interleave or fill or {*steps} != {1}:
         raise ProgramError(f"The emulator lacks these options of {ENCODE}.{s.place()}")
-    dtype = np.dtype(_TYPES[kind])
-    strides = dtype.itemsize, *(s.process.get(strides_at, f"{rank - 1}Q") if rank > 1 else ())
-    layout = Layout(s.process.get(dims_at, f"{rank}Q")[::-1], strides[::-1], dtype)
-    box = s.process.get(box_at, f"{rank}I")[::-1]
+    strides = s.process.get(strides_at, f"{rank - 1}Q") if rank > 1 else ()
+    dims, box = s.process.get(dims_at, f"{rank}Q"), s.process.get(box_at, f"{rank}I")
     try:
-        found = tiling(layout, box, 16 << swizzle if swizzle else 0, kind >= _TFLOAT32)
+        found = driver_tiling(kind, dims[::-1], strides[::-1], box[::-1], swizzle)
+    except NotImplementedError:
+        raise ProgramError(f"The emulator lacks this swizzle of {ENCODE}.{s.place()}") from None
     except ValueError as error:
         raise DriverRefused(str(error).rstrip(".")) from None
     s.process.write(out, tensor_maps.encode(address, **vars(found)))
