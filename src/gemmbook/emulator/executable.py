@@ -15,6 +15,7 @@ from gemmbook.emulator.instructions.read_checks import plan_read_checks
 from gemmbook.emulator.instructions.registers import arithmetic
 from gemmbook.emulator.instructions.rendezvous import find_rendezvous
 from gemmbook.emulator.instructions.shortcuts import plan_shortcuts
+from gemmbook.emulator.instructions.tensor_moves import wait_at_uses
 from gemmbook.emulator.instructions.undefined_flow import follow_undefined
 from gemmbook.emulator.instructions.updates import mark_updates
 from gemmbook.emulator.jit import host
@@ -44,6 +45,7 @@ class Executable:
         stand_ins = [each.stand_in for each in self.rendezvous]
         follow_undefined(instructions, stand_ins, self.liveness)
         guard_accumulators(instructions)
+        wait_at_uses(instructions)
         for ins in instructions:
             if ins.is_gated:
                 ins.after_gate, ins.handler = ins.handler, gated
@@ -86,6 +88,7 @@ class Executable:
         self.shows_its_order = any(ins.opcode == "stop" or ins.prints for ins in self.instructions)
         self.shows_its_order |= self.kernel.launches_kernels
         self.cancels_clusters = "clusterlaunchcontrol" in self.kernel.families
+        self.shows_its_order |= self.cancels_clusters
         self.uses_numpy = any(ins.details for ins in self.instructions)  # which is faster on large batches
 
     @cached_property

@@ -355,6 +355,12 @@ class Shadow(Record):
         self.stamps.put(request.position >> self.shift, symbolic(LANES).astype(S64) + stamp)
         return True
 
+    @inline
+    def site_of_write(self, position: int) -> int:
+        """That of the copy in the background that last wrote a byte, or -1."""
+        stamp = self.stamps[position >> self.shift]
+        return stamp % (1 << _TIME_SHIFT) >> _SITE_SHIFT if stamp >= BACKGROUND else -1
+
     def written(self, block: int) -> np.ndarray:
         """In Python, for each byte of one block's copy, whether anything has written it."""
         if self.shift < 0:

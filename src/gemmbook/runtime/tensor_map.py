@@ -83,7 +83,7 @@ def tiling(
 def driver_tiling(
     kind: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int], swizzle: int
 ) -> Tiling:
-    """From a `CUtensorMapDataType` and a `CUtensorMapSwizzle`. The contiguous axis is last, with no stride."""
+    """From a `CUtensorMapDataType` and a `CUtensorMapSwizzle`. The last axis is contiguous."""
     if swizzle > _SWIZZLE_32_BYTE_UNITS:
         raise NotImplementedError("the emulator lacks TMA's swizzles with 64-byte units or flipped halves")
     dtype, padded = NARROW.get(kind) or (np.dtype(_DRIVER_TYPES[kind]), False)

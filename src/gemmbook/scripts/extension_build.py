@@ -84,7 +84,9 @@ class Recipe:
         for pattern, replacement in _ON_THE_CPU.items():
             text = re.sub(pattern, replacement, text)
         flags = _split([_DROPPED.sub("", " ".join(self.cuda_cflags if is_cuda else self.cflags))])
-        flags = [*flags, *linking.gencode(None, self.card), "-Xcompiler", "-O0"] if is_cuda else [*flags, "-O0"]
+        flags = (
+            [*flags, *linking.gencode(None, self.card), "-Xcompiler", "-O0"] if is_cuda else [*flags, "-O0"]
+        )
         searched = [*([file.folder] if file.folder else []), *map(Path, self.include)]
         flags += [f"-I{each.resolve()}" for each in searched]
         if "TORCH_EXTENSION_NAME" in text or '#include "' in text:

@@ -298,10 +298,10 @@ class _Box(Part):
         self.check_global(m, lane, kind)
 
 
-def swizzle_of_loads(m: Batch, site: int) -> tuple[int, int] | None:
-    """In Python, the span and the unit of the swizzle, if there is one that all a site's loads have had."""
-    form = _Box.of(m).swizzles[site]
-    return (form - (form & -form), form & -form) if form > 0 else None
+@inline
+def swizzle_of_loads(m: Batch, site: int) -> int:
+    """The span plus the unit of the swizzle that all a site's loads have had, or else 0 or -1."""
+    return _Box.of(m).swizzles[site] if site >= 0 else 0
 
 
 @host
@@ -347,7 +347,9 @@ def _padded_store(m: Batch) -> Exception:
 
 @host
 def _tall_rows(m: Batch, lane: int, rows: int) -> Exception:
-    return m.fault("out-of-bounds", f"To move four single rows, its map's box must be 1 high, not {rows}.", lane)
+    return m.fault(
+        "out-of-bounds", f"To move four single rows, its map's box must be 1 high, not {rows}.", lane
+    )
 
 
 @host
@@ -454,7 +456,10 @@ def bulk_copy(ins: Instruction) -> Code:
         for lane, row in _lanes_and_rows(m, by_rows):
             box = _take(m, ins, lane, source, False, row if by_rows else None)
             box.load(m, lane)
-            addresses = target.at(m, ins).get(lane) + row * max(box.row, box.swizzle), barrier.at(m, ins).get(lane)
+            addresses = (
+                target.at(m, ins).get(lane) + row * max(box.row, box.swizzle),
+                barrier.at(m, ins).get(lane),
+            )
             if receivers is None:
                 box.deliver(m, lane, space, *addresses)
                 continue

@@ -13,8 +13,8 @@ from gemmbook.emulator.decode import Instruction, decoder
 from gemmbook.emulator.instructions.control import nothing
 from gemmbook.emulator.instructions.fragments import elements, packed_word, widened
 from gemmbook.emulator.instructions.groups import Groups
+from gemmbook.emulator.instructions.matrix_descriptors import list_chunks
 from gemmbook.emulator.instructions.mma import Matrices
-from gemmbook.emulator.instructions.tma import swizzle
 from gemmbook.emulator.jit import Code, F64s, I32s, I64s, inline, native
 from gemmbook.emulator.jit.values import load, where
 from gemmbook.emulator.lanes import FULL
@@ -40,23 +40,12 @@ _BY_PARITY = np.array(
 def _find_chunks(m: Batch, lane: int, descriptor: int, rows: int, mn_major: bool, is_a: bool) -> Region:
     """Check the reads of an operand's 16-byte chunks, and leave their positions in `m.addresses`.
 
-    They are in the order (rows, 2) if it is K-major, and (16, rows / 8) if not. An operand is made of groups
-    of 8 lines. A line runs along the major dimension, and is as long as the swizzle's span, or one chunk with
-    no swizzle. The descriptor's two offsets lead to the next group of lines and to the next stretch of the
-    major dimension.
+    They are in the order (rows, 2) if it is K-major, and (16, rows / 8) if not.
     """
-    start, leading, stride = [(descriptor >> shift & 0x3FFF) * CHUNK for shift in (0, 16, 32)]
-    span, base_offset = 256 >> (descriptor >> 62 & 3) & 0xFF, descriptor >> 49 & 7
-    line_bytes, is_swapped = max(span, CHUNK), mn_major and not span
-    next_group, next_stretch = where(is_swapped, leading, stride), where(is_swapped, stride, leading)
-    chunks, count, low, high, shift = I32s.at(m.addresses.start), 0, 1 << 30, 0, (line_bytes - 1).bit_count()
-    for line in range(16 if mn_major else rows):
-        for along in range(0, 2 * rows if mn_major else _K_BYTES, CHUNK):
-            address = start + line // 8 * next_group + line % 8 * line_bytes
-            address += (along >> shift) * next_stretch + (along & line_bytes - 1)
-            chunks[count] = swizzle(address, span, base_offset)
-            low, high, count = min(low, chunks[count]), max(high, chunks[count]), count + 1
-    region, position = locate_one(m, SHARED, low, high + CHUNK - low, False, lane)
+    chunks, span = I32s.at(m.addresses.start), 256 >> (descriptor >> 62 & 3) & 0xFF
+    lines, line_bytes = 16 if mn_major else rows, 2 * rows if mn_major else _K_BYTES
+    count, low, end = list_chunks(chunks, descriptor, span, CHUNK, lines, line_bytes, mn_major)
+    region, position = locate_one(m, SHARED, low, end - low, False, lane)
     block, shadow = m.block_of[lane >> 5], shadow_of(m, region)
     stamp = (
         stamp_now(m)

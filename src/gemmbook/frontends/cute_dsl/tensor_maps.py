@@ -58,7 +58,10 @@ def decode(data: bytes) -> tuple[int, Tiling]:
     }
     if used := [feature for feature, is_used in lacking.items() if is_used]:
         raise NotImplementedError(f"this tensor map needs TMA's {used[0]}, which the emulator lacks")
-    dtype, padded = NARROW.get(element - _FIRST_NARROW + PACKED_FP4) or (TYPES[ELEMENTS[element]].number, False)
+    dtype, padded = NARROW.get(element - _FIRST_NARROW + PACKED_FP4) or (
+        TYPES[ELEMENTS[element]].number,
+        False,
+    )
     return address, Tiling(
         dtype=dtype,
         dims=tuple(size + 1 for size in sizes[:axes]),

@@ -90,7 +90,9 @@ def _mapped(name: str, descriptor: Any, plan: Mapping[str, Any]) -> Mapped:
         raise NotImplementedError(f"{name} needs TMA's im2col mode, which the emulator lacks")
     padded, (*outer, row) = bool(plan["fp4_padded"]), descriptor.shape  # which counts FP4 in pairs
     dtype = FP4 if padded else np.dtype(_MAP_TYPES[plan["elem_type"]])
-    layout = Layout((*outer, row << padded), tuple(each * dtype.itemsize for each in descriptor.strides), dtype)
+    layout = Layout(
+        (*outer, row << padded), tuple(each * dtype.itemsize for each in descriptor.strides), dtype
+    )
     swizzle, tf32 = (0, 32, 64, 128)[plan["swizzle"]], getattr(descriptor, "round_f32_to_tf32", False)
     plain = tiling(layout, tuple(plan["block_size"]), swizzle, tf32, padded)
     return Mapped(_pointer(descriptor.base), replace(plain, nan_fill=descriptor.padding == "nan"))

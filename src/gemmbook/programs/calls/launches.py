@@ -95,9 +95,7 @@ def submit(
     sizes = [parameter.size for parameter in kernel.program.parameters]
     launch = Launch(kernel.program, grid, block, shared, cluster, s.ignore, cooperative)
     with spoiling(s, use(s, stream)):
-        _check(
-            launch, _shared_limit(s, function), bool(_setting(s, function, _WIDE_CLUSTERS)), s.built.card
-        )
+        _check(launch, _shared_limit(s, function), bool(_setting(s, function, _WIDE_CLUSTERS)), s.built.card)
         check_on_device(s, stream, s.device, "launch")
     addresses = s.process.get(pointers, f"{len(sizes)}Q") if sizes else ()
     arguments = [bytes(s.process.read(*each)) for each in zip(addresses, sizes, strict=True)]
