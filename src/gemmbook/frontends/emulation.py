@@ -137,9 +137,10 @@ def emulate(
         raise ValueError("a trace needs the kernels to run; leave out trace=True or execute=False")
     run = Run(gpu, trace, estimate, execute, ignored_kinds(ignore))
     hooks = nullcontext() if _runs else languages.all_hooked()
+    shown = run.card.arch if run.card.arch != EMULATOR.arch else None
     _runs.append(run)
     try:
-        with hooks:
+        with hooks, languages.replaced(EMULATOR, "shown_arch", shown):
             yield run
     finally:
         _runs.remove(run)

@@ -18,7 +18,7 @@ from gemmbook.emulator.residency import check_residency, resident_blocks
 from gemmbook.errors import KernelFault, UnsupportedInstruction
 from gemmbook.gpus import H100
 from gemmbook.runtime import range_errors
-from gemmbook.runtime.device import Address, Argument, Launch, MappedAddress, StructBytes
+from gemmbook.runtime.device import Address, Argument, Device, Launch, MappedAddress, StructBytes
 
 if TYPE_CHECKING:
     from gemmbook.estimator import Estimate
@@ -32,6 +32,7 @@ class Emulator:
     multiprocessors: int = H100.multiprocessors
     name: str = "emulator"
     kind: Literal["gpu", "emulator"] = "emulator"
+    shown_arch: int | None = None  # what it is to a reader's own kernels, inside `gb.emulate("b200")`
     _variables: WeakKeyDictionary[Program, emulator.ModuleVariables] = field(
         default_factory=WeakKeyDictionary, repr=False, init=False
     )
@@ -75,6 +76,11 @@ class Emulator:
 
     def write_variable(self, program: Program, symbol: str, data: bytes) -> None:
         self.variables(program).storage(symbol).data[:] = np.frombuffer(data, np.uint8)
+
+
+def arch_for_kernels(device: Device) -> int:
+    """What a reader's kernel is compiled for."""
+    return (isinstance(device, Emulator) and device.shown_arch) or device.arch
 
 
 def emulate(

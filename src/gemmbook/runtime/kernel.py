@@ -15,8 +15,9 @@ from gemmbook.compiler.unit import Folders, TranslationUnit
 from gemmbook.errors import CompileError, CompileWarning, DeviceError
 from gemmbook.gpus import H100
 from gemmbook.runtime import limits, structs, variables
-from gemmbook.runtime.choice import get_device
+from gemmbook.runtime.choice import EMULATOR, get_device
 from gemmbook.runtime.device import Device, Launch
+from gemmbook.runtime.emulated import arch_for_kernels
 from gemmbook.runtime.launchable import Launchable, Shape
 
 
@@ -149,8 +150,9 @@ class Kernel(Launchable):
             except CompileError as error:
                 if self.program().is_tile:
                     raise DeviceError(f"{self.name} does not compile for sm_{arch}: {error}") from None
+                way = 'device="emulator"' + ', outside gb.emulate("b200")' * (arch == EMULATOR.shown_arch)
                 raise DeviceError(
-                    f'{self.name} needs a feature that sm_{arch} lacks. Use device="emulator".\n\n{error}'
+                    f"{self.name} needs a feature that sm_{arch} lacks. Use {way}.\n\n{error}"
                 ) from None
         return self._programs[arch]
 
@@ -182,12 +184,12 @@ class Kernel(Launchable):
     def get_variable(self, name: str, *, device: str | None = None) -> Any:
         """A copy of a `__device__` or `__constant__` variable. Each device and `Kernel` has its own."""
         chosen = get_device(device)
-        return variables.read(self.program(chosen.arch), name, chosen)
+        return variables.read(self.program(arch_for_kernels(chosen)), name, chosen)
 
     def set_variable(self, name: str, value: Any, *, device: str | None = None) -> None:
         """Set such a variable for later launches: unless `device` says, on the emulator as well as a GPU."""
         for chosen in {get_device(device), get_device(device or "emulator")}:
-            variables.write(self.program(chosen.arch), name, value, chosen)
+            variables.write(self.program(arch_for_kernels(chosen)), name, value, chosen)
 
 
 class PtxKernel(Kernel):

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from gemmbook.compiler.program import Program
 from gemmbook.emulator import Trace
-from gemmbook.errors import ignored_kinds
+from gemmbook.errors import DeviceError, ignored_kinds
 from gemmbook.runtime import limits
 from gemmbook.runtime.binding import bound
 from gemmbook.runtime.choice import EMULATOR, get_device
 from gemmbook.runtime.device import Argument, Device, Launch
+from gemmbook.runtime.emulated import arch_for_kernels
 from gemmbook.runtime.stop import Stop, run_to_stop
 
 if TYPE_CHECKING:
@@ -42,7 +43,9 @@ class Launchable(ABC):
         arrays: Sequence[Any],
     ) -> Iterator[tuple[Launch, list[Argument], int]]:
         """The checked launch, its arguments and its stream, while the arrays are on `device`."""
-        program, values = self.specialize(args, device.arch)
+        program, values = self.specialize(args, arch := arch_for_kernels(device))
+        if arch != device.arch and not program.runs_on(arch):
+            raise DeviceError(f"this kernel is compiled for {program.target}, which sm_{arch} cannot run")
         launch = limits.checked_launch(program, device.arch, *shape)
         launch = dataclasses.replace(launch, ignore=ignored_kinds(ignore), cooperative=cooperative)
         with bound(program, values, arrays, device) as (arguments, stream):
