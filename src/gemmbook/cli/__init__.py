@@ -5,7 +5,20 @@ from collections.abc import Sequence
 
 import typer
 
-from gemmbook.cli import bench, build, check, doctor, generate, listing, problems, profile, results, run, tune
+from gemmbook.cli import (
+    bench,
+    build,
+    check,
+    doctor,
+    generate,
+    listing,
+    problems,
+    profile,
+    qualify,
+    results,
+    run,
+    tune,
+)
 from gemmbook.cli.output import note
 from gemmbook.errors import GemmbookError
 
@@ -24,6 +37,7 @@ app.command("bench")(bench.bench)
 app.command("results")(results.show_results)
 app.command("stale")(results.show_stale)
 app.command("tune")(tune.tune)
+app.command("qualify")(qualify.qualify)
 app.command("profile")(profile.profile)
 app.command("run", cls=run.ProgramCommand)(run.run)
 app.command("check")(check.check)

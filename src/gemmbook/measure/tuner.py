@@ -11,7 +11,7 @@ from gemmbook.measure.benchmark import ITERS, WARMUP, timing_gpu
 from gemmbook.measure.case import Case, ShapeLike, verify
 from gemmbook.measure.searches import Search, Trial
 from gemmbook.measure.space import NOT_BUILT, Space, combinations, screen
-from gemmbook.ops import tunings
+from gemmbook.ops import passes, tunings
 from gemmbook.ops.registry import named_step
 from gemmbook.ops.steps import Step
 from gemmbook.plan.launch_record import code_hash
@@ -40,7 +40,8 @@ def tune(
     if heats < 1:
         raise ValueError(f"heats must be at least 1; got {heats}")
     gpu = timing_gpu()
-    named_step(op, kernel, case.dtype, gpu)
+    if not passes.allows(named_step(op, kernel, case.dtype, gpu), gpu.arch):
+        raise GemmbookError(f"{kernel} has not passed on an sm_{gpu.arch}. Run `gemmbook qualify` first.")
     from gemmbook.measure.contest import contest, versions
 
     problems: dict[Step, str] = {}

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from gemmbook.ops import tunings
+from gemmbook.ops import passes, tunings
 from gemmbook.ops.convention import Convention
 from gemmbook.ops.diagnosis import UNKNOWN, Data, Evidence, by_place
 from gemmbook.ops.steps import Step
@@ -258,7 +258,7 @@ class Spec:
             spec.plan(plan := Plan(device, len(views), len(spec.outputs)), step, views, spec.options())
             return plan
 
-        return tunings.best(device.name, self.ladder, dtype.name, out_dtype.name, sizes, benchmarked)
+        return tunings.best(device, self.ladder, dtype.name, out_dtype.name, sizes, benchmarked)
 
     def dense_views(self, sizes: Sizes, dtype: np.dtype, out_dtype: np.dtype) -> list[View]:
         """The operands of a benchmark, which are fresh arrays."""
@@ -273,14 +273,18 @@ class Spec:
         return True
 
     def untuned(self, device: Device, dtype: np.dtype, sizes: Sizes) -> Step:
-        """The rule's choice. By default, the highest step that can run."""
-        able = [step for step in self.ladder if dtype in step.dtypes and step.supports(device.arch)]
+        """The rule's choice. By default, the highest step that can run, and has any pass that it needs."""
+        able = [step for step in self.ladder if dtype in step.dtypes and passes.allows(step, device.arch)]
         if not able:
             raise TypeError(f"{self.name} has no kernel for {dtype} on sm_{device.arch}")
         return able[-1]
 
     def variations(self, step: Step, device: Device) -> Iterator[tuple[Step, Options]]:
         """For `gemmbook build`: other forms that a call of `step` may take, which need other code."""
+        return iter(())
+
+    def trials(self, step: Step, call: Callable[..., Any], dtype: np.dtype) -> Iterator[tuple[str, bool]]:
+        """For `gemmbook qualify`: try any other forms of `call`, and give each one's name and verdict."""
         return iter(())
 
     autocast: Autocast = None

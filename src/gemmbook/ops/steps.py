@@ -81,6 +81,11 @@ class Step:
             return "tcgen05"
         return "wgmma" if self.needs_wgmma or self.family == "hopper" else None
 
+    @property
+    def needs_pass(self) -> bool:
+        """Whether no GPU had run it when it was written. "auto" then waits for a record that one has."""
+        return self.family == "blackwell"
+
     def supports(self, arch: int | str) -> bool:
         """Whether a GPU of this compute capability (75, 80, 90, ...) can run the step."""
         arch = arch if isinstance(arch, int) else parse_arch(arch)

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from gemmbook.errors import GemmbookError
+from gemmbook.ops import passes
 from gemmbook.ops.steps import Step, find_step
 from gemmbook.plan import edits, freshness, launch_record
 from gemmbook.plan.launches import Plan
+from gemmbook.runtime.device import Device
 from gemmbook.store import RecordFormat, data_folder, slug
 
 Ladder = tuple[Step, ...]
@@ -65,16 +67,17 @@ def saved(gpu: str, ladder: Ladder, dtype: str, out_dtype: str) -> list[Tuning]:
 
 
 def best(
-    gpu: str, ladder: Ladder, dtype: str, out_dtype: str, shape: tuple[int, ...], plan: Planner
+    device: Device, ladder: Ladder, dtype: str, out_dtype: str, shape: tuple[int, ...], plan: Planner
 ) -> Step | None:
     """The fresh winner that gains most on a shape like this one, if any gains at all."""
     by_name = {step.name for step in ladder if step.family == "triton"}
     useful = [
         tuning
-        for tuning in saved(gpu, ladder, dtype, out_dtype)
+        for tuning in saved(device.name, ladder, dtype, out_dtype)
         if len(tuning.shape) == len(shape)
         and tuning.speedup > 1
         and tuning.kernel not in by_name  # "auto" never waits for Triton to compile
+        and passes.allows(find_step(ladder, tuning.kernel), device.arch)
         and all(abs(math.log(a / b)) <= math.log(REACH) for a, b in zip(tuning.shape, shape, strict=True))
     ]
     for tuning in sorted(useful, key=lambda tuning: -tuning.speedup):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gemmbook.gpus import architecture
+from gemmbook.ops import passes
 from gemmbook.ops.matmul import launch_tiles, tile_model
 from gemmbook.ops.matmul.launch_hopper import suits_tma
 from gemmbook.ops.matmul.operands import stored
@@ -14,6 +15,7 @@ from gemmbook.plan.operands import ceil_div, round_up
 from gemmbook.runtime.device import Device
 
 _FEW_USES = 36  # multiply-adds for each element of A and B
+_PAIR_TILE = 256  # `blackwell` has no smaller tile, and no split along k
 
 
 def choose(device: Device, product: Product) -> Step:
@@ -27,6 +29,10 @@ def choose(device: Device, product: Product) -> Step:
             ("sgemm", "gemv"), product.shape, launch_tiles.traits(product, 4), device
         )[0]
         return step("matmul", name)
+    if gpu.has("tcgen05") and min(product.shape[:2]) >= _PAIR_TILE:
+        blackwell = step("matmul", "blackwell")
+        if passes.allows(blackwell, gpu.arch):
+            return blackwell
     return step("matmul", "hopper" if gpu.has("wgmma") and not _is_best_in_place(product) else "hgemm")
 
 

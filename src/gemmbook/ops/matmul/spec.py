@@ -1,7 +1,7 @@
 """What a matmul is."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -17,6 +17,7 @@ from gemmbook.ops.matmul.launch_hopper import every_tile, launch_hopper
 from gemmbook.ops.matmul.launch_tiles import every_tile as every_small_tile
 from gemmbook.ops.matmul.launch_tiles import launch_tiles
 from gemmbook.ops.matmul.product import Product, check_factor
+from gemmbook.ops.matmul.trials import trials
 from gemmbook.ops.pack_weights import PackedWeights
 from gemmbook.ops.spec import Autocast, Baseline, ForwardCall, Options, Sizes, Spec, rounded
 from gemmbook.ops.steps import Step
@@ -185,6 +186,9 @@ class Matmul(Spec):
         elif not step.overrides:
             tiles = every_tile(step) if step.launcher is launch_hopper else every_small_tile(step, device)
             yield from ((tile, self.options()) for tile in tiles)
+
+    def trials(self, step: Step, call: Callable[..., Any], dtype: np.dtype) -> Iterator[tuple[str, bool]]:
+        return trials(call, dtype) if step.launcher in _GENERAL else iter(())
 
     def reference(self, *inputs: Any) -> Any:
         return inputs[0] @ inputs[1]
