@@ -34,6 +34,10 @@ parts:
       - glob: chapters/31_*
       - glob: chapters/32_*
       - glob: chapters/33_*
+  - caption: Blackwell
+    numbered: 1
+    chapters:
+      - glob: chapters/3[45]_*
   - caption: Kernels in Python
     numbered: 1
     chapters:

@@ -1,7 +1,7 @@
 // Cluster launch control (sm_100). The grid has a cluster for every piece of work, but one that is running may cancel
 // one that has yet to start, and do its work instead.
 #pragma once
-#include "../ptx/tma.cuh"
+#include "../ptx/tcgen05.cuh"
 #include "scheduler.cuh"
 
 // The hardware's answer to a request. Only `query_cancel` can read it.

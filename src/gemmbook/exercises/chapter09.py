@@ -8,7 +8,13 @@ from gemmbook import ops
 from gemmbook.errors import KernelFault
 from gemmbook.exercises import exercise, expect, passes, require
 from gemmbook.exercises.exercise import NotYet
-from gemmbook.exercises.instructions import Interrupted, library_headers, multiplies_only_with, traced
+from gemmbook.exercises.instructions import (
+    Interrupted,
+    in_panels,
+    library_headers,
+    multiplies_only_with,
+    traced,
+)
 from gemmbook.runtime import Kernel, TensorMap
 
 _FETCH = """
@@ -52,10 +58,6 @@ __global__ void one_wgmma(const __grid_constant__ TensorMap A, const __grid_cons
 #pragma unroll
   for (int j = 0; j < 16; j++) store_fragment(C, 64, 128, threadIdx.x / 32 * 16, 8 * j, &acc[4 * j]);
 }"""
-
-
-def _in_panels(matrix: np.ndarray) -> TensorMap:
-    return TensorMap(matrix, (64, 64), swizzle=128)
 
 
 @exercise(
@@ -112,7 +114,7 @@ def another_matrix(for_a: int, for_b: int) -> str:
     require(whole, "A descriptor is a whole number of 64 bits, such as `descriptor` returns.")
     rng, c = np.random.default_rng(0), np.empty((64, 128), np.float32)
     a, b = (rng.integers(-9, 10, shape).astype(np.float16) for shape in [(64, 64), (64, 128)])
-    args = _in_panels(a), _in_panels(b), c, for_a, for_b
+    args = in_panels(a), in_panels(b), c, for_a, for_b
     traced(Kernel(_ONE_WGMMA, "one_wgmma"), 1, 128, args, "with these descriptors")
     right = np.array_equal(c, a[:, 48:] @ np.vstack([b[:8], b[32:40]]))
     require(right, "These describe two other matrices. Try them in `multiply`, one change at a time.")
@@ -132,7 +134,7 @@ def no_wait(longest_k: int) -> str:
 
     def args(k: int) -> tuple[object, ...]:
         a, b = np.ones((p.BM, k), np.float16), np.ones((k, p.BN), np.float16)
-        return _in_panels(a), _in_panels(b), np.empty((p.BM, p.BN), np.float32), p.BM, p.BN, k
+        return in_panels(a), in_panels(b), np.empty((p.BM, p.BN), np.float32), p.BM, p.BN, k
 
     traced(reckless, 1, 384, args(int(longest_k)), f"at K = {longest_k}", shared_bytes=ring_bytes)
     try:
@@ -184,7 +186,7 @@ def from_a_blank_page(kernel: Kernel) -> str:
     a, b, c = np.ones((64, k), np.float16), np.ones((k, 64), np.float16), np.empty((64, 64), np.float32)
     for visit in range(1, steps):
         stopped = Interrupted(kernel, r"wgmma\.wait_group\.sync\.aligned\s+0\b", visit)
-        so_far = stopped.trace(1, 128, (_in_panels(a), _in_panels(b), c, 64, 64, k))
+        so_far = stopped.trace(1, 128, (in_panels(a), in_panels(b), c, 64, 64, k))
         done = math.ceil(so_far.flops / step_flops)
         require(
             done >= steps or so_far.bulk_bytes >= (done + 1) * step_bytes,

@@ -12,7 +12,7 @@ from gemmbook.emulator import Trace
 from gemmbook.errors import KernelFault
 from gemmbook.exercises.exercise import NotYet, require
 from gemmbook.gpus import H100
-from gemmbook.runtime import Kernel
+from gemmbook.runtime import Kernel, TensorMap
 from gemmbook.runtime.launchable import Shape
 
 _FLOAT_PRODUCT = re.compile(r"\b(?:fma|mul|mad)\.[\w.]*f(?:16|32|64)")
@@ -25,6 +25,10 @@ def traced(kernel: Kernel, grid: Shape, block: Shape, args: Sequence[Any], where
         return kernel.trace(grid, block, args, **more)
     except KernelFault as fault:
         raise NotYet(f"It fails {where}.", Verbatim(str(fault))) from None
+
+
+def in_panels(matrix: Any) -> TensorMap:
+    return TensorMap(matrix, (64, 64), swizzle=128)
 
 
 def loads_from(space: str, trace: Trace) -> set[str]:

@@ -20,6 +20,7 @@ _HEADINGS = {
     "shared_wavefronts": "shared wavefronts",
     "bank_conflicts": "bank conflicts",
     "bulk_bytes": "TMA bytes",
+    "tensor_memory_columns": "columns of tensor memory",
     "flops": "FLOPs",
     "flops_per_byte": "FLOPs per byte",
     "global_atomics": "atomics",
