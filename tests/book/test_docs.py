@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+import typer
 
 import gemmbook as gb
+from gemmbook.cli import app
 from gemmbook.ops.registry import SPECS
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +33,11 @@ def test_every_op_that_can_be_called_is_in_the_tables_of_calls_and_of_gradients(
     assert [name for name in calls if f"`{name}(" not in prose("docs/library.md")] == []
     gradients = prose("docs/pytorch.md").split("\n## ")[1]
     assert [name for name in calls if f"`{name}`" not in gradients] == []
+
+
+def test_the_table_of_commands_has_them_all():
+    listed = re.findall(r"(?m)^\| `(\w+)` \|", prose("docs/cli.md").split("\n## ")[0])
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
 
 
 def test_every_page_is_in_the_sidebar_and_in_the_readme():
