@@ -73,8 +73,8 @@ flash(const Input* Q, const Input* K, const Input* V, Output* O, Attention p) {
   bool suspect = false;
 #pragma unroll
   for (int i = 0; i < TM; i++) {
-    float total = p.checked(team_sum<TEAM>(l[i]), m[i], t.row + first + i), factor = normalizer(total);
-    if (lane == 0) p.save_lse(t, t.row + first + i, m[i], total);
+    float row_l = p.checked(team_sum<TEAM>(l[i]), m[i], t.row + first + i), factor = normalizer(row_l);
+    if (lane == 0) p.save_lse(t, t.row + first + i, m[i], row_l);
     for (int c = 0; c < TD; c++) out[i][c] *= factor;
     suspect |= any_suspect(out[i]);
     for (int c = 0; c < TD; c += 4) store4(&q[first + i][c * TEAM + 4 * lane], &out[i][c]);

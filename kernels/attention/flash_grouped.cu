@@ -28,7 +28,7 @@ __device__ void prefetch_tile(const Input* from, long long stride, int rows, int
     if (i / D < rows && i % D < width) asm volatile("prefetch.global.L2 [%0];" ::"l"(from + i / D * stride + i % D));
 }
 
-// The tiles of keys are dealt in turn to the warps of `shares` neighbouring blocks, which is fair at any length.
+// The warps of `shares` neighbouring blocks take the tiles of keys in turn, which balances the load at any length.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
 flash_grouped(const Input* Q, const Input* K, const Input* V, Output* O, Attention p, int shares, float* parts) {
   extern __shared__ WarpMemory shared[];

@@ -85,10 +85,10 @@ struct FragmentSoftmax {
 #pragma unroll
     for (int r = 0; r < 2; r++) {
       int row = first + threadIdx.x % 32 / 4 + 8 * r;
-      float total = p.checked(team_sum<4>(l[r]), m[r], row);
-      if (MASKED && team_max<4>(seen[r]) == 0.0f) total = 0.0f;
-      if (threadIdx.x % 4 == 0) p.save_lse(t, row, m[r], total);
-      correction[r] = normalizer(total);
+      float row_l = p.checked(team_sum<4>(l[r]), m[r], row);
+      if (MASKED && team_max<4>(seen[r]) == 0.0f) row_l = 0.0f;
+      if (threadIdx.x % 4 == 0) p.save_lse(t, row, m[r], row_l);
+      correction[r] = normalizer(row_l);
     }
     rescale(out);
   }

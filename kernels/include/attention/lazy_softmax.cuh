@@ -9,15 +9,15 @@ struct LazySoftmax : FragmentSoftmax {
 
   template <int COUNT>
   __device__ void weigh(float (&scores)[COUNT], float scale) {
-    float top[2] = {m[0], m[1]}, factor = scale * LOG2_E;
+    float m_new[2] = {m[0], m[1]}, factor = scale * LOG2_E;
 #pragma unroll
-    for (int i = 0; i < COUNT; i++) top[i / 2 % 2] = fmaxf(top[i / 2 % 2], scores[i]);
-    raised = any_in_warp(fmaxf(top[0] - m[0], top[1] - m[1]) * factor > 8.0f);
+    for (int i = 0; i < COUNT; i++) m_new[i / 2 % 2] = fmaxf(m_new[i / 2 % 2], scores[i]);
+    raised = any_in_warp(fmaxf(m_new[0] - m[0], m_new[1] - m[1]) * factor > 8.0f);
     if (raised)
 #pragma unroll
       for (int r = 0; r < 2; r++) {
         float old = shift[r];
-        m[r] = team_max<4>(top[r]), shift[r] = fmaxf(m[r] * factor, LOWEST);
+        m[r] = team_max<4>(m_new[r]), shift[r] = fmaxf(m[r] * factor, LOWEST);
         correction[r] = fast_exp2(old - shift[r]);
         l[r] *= correction[r];
       }

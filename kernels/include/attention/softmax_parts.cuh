@@ -11,12 +11,12 @@ struct Part {
 
   // For a part that has all the keys of query t.row: store its result, and say whether that needs mending.
   __device__ bool finish(Output* O, const Attention& p, QueryTile t, int col) const {
-    float total = p.checked(l, m, t.row);
-    float4 result = normalizer(total) * out;
+    float row_l = p.checked(l, m, t.row);
+    float4 result = normalizer(row_l) * out;
     struct alignas(4 * sizeof(Output)) Four { decltype(rounded_pair<Output>(0, 0)) low, high; };
     *reinterpret_cast<Four*>(O + p.o(t.batch, t.head, t.row) + col) = {rounded_pair<Output>(result.x, result.y),
                                                                        rounded_pair<Output>(result.z, result.w)};
-    if (col == 0) p.save_lse(t, t.row, m, total);
+    if (col == 0) p.save_lse(t, t.row, m, row_l);
     return !isfinite(result.x + result.y + (result.z + result.w));
   }
 

@@ -2,7 +2,7 @@
 
 from gemmbook.views.accesses import banks, sectors
 from gemmbook.views.charts import ladder_chart, speed_by_size
-from gemmbook.views.checks import correctness, expect_fault
+from gemmbook.views.checks import correctness, correctness_of_ops, expect_fault
 from gemmbook.views.code import diff, source
 from gemmbook.views.compiling import compile_ahead
 from gemmbook.views.display import figure, table, varies
@@ -19,6 +19,7 @@ __all__ = [
     "canvas",
     "compile_ahead",
     "correctness",
+    "correctness_of_ops",
     "counters",
     "diff",
     "estimated",

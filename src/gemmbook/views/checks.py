@@ -1,6 +1,6 @@
 """Right answers and expected failures, in a form that nbval holds a notebook to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from html import escape
 from typing import Any
@@ -11,7 +11,7 @@ from gemmbook.checker.card import message_html
 from gemmbook.errors import CompileError, KernelFault
 from gemmbook.measure import verify
 from gemmbook.measure.case import Case
-from gemmbook.ops import spec_of
+from gemmbook.ops import registry, spec_of
 from gemmbook.runtime import get_device
 from gemmbook.runtime.choice import EMULATOR
 from gemmbook.views.display import Display, remark, varies, verbatim
@@ -27,6 +27,19 @@ def correctness(op: str, kernels: Kernels, dtype: Any = "float32", out_dtype: An
     A kernel that the GPU cannot run is checked on the emulator. One that the emulator cannot run either gets
     a line that says so. nbval must pass over that line, so a wrong result from such a kernel is an error.
     """
+    verdicts, note = _verdicts(op, kernels, dtype, out_dtype)
+    return verdicts + varies(remark(note))
+
+
+def correctness_of_ops(ops: Sequence[str], dtype: Any = "float32") -> Display:
+    """As `correctness`, for every step of several ops, under each op's name."""
+    found = {op: _verdicts(op, registry.kernels(op), dtype, None) for op in ops}
+    first, *rest = (remark(op) + verdicts for op, (verdicts, _) in found.items())
+    return sum(rest, first) + varies(remark(" ".join(dict.fromkeys(note for _, note in found.values()))))
+
+
+def _verdicts(op: str, kernels: Kernels, dtype: Any, out_dtype: Any) -> tuple[Display, str]:
+    """A line for each kernel, and a note that says how and where they were checked."""
     spec = spec_of(op)
     shapes = [spec.fitted(shape) for shape in (_THREE_SIZES if len(spec.axes) > 2 else _TWO_SIZES)]
     case, device = Case.of(op, shapes[0], dtype, out_dtype), get_device()
@@ -59,7 +72,7 @@ def correctness(op: str, kernels: Kernels, dtype: Any = "float32", out_dtype: An
     note = f"Run on the {device.name}, and checked {how}." if ran else "Nothing was run here."
     if emulated:
         note += f" This GPU cannot run {', '.join(emulated)}, so the emulator did."
-    return sum(lines[1:], lines[0]) + varies(remark(note))
+    return sum(lines[1:], lines[0]), note
 
 
 def _not_executed(name: str, reason: str) -> Display:

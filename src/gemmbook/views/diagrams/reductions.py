@@ -114,7 +114,7 @@ def two_launches() -> Picture:
         x = 15 + 13 * part
         box(ax, x, 1, 13, 3.5, f"x, part {part}", colour=BLUE)
         arrow(ax, (x + 6.5, 4.5), (x + 6.5, 9.5))
-        box(ax, x + 2.5, 9.5, 8, 3.5, f"$m_{part}$, $s_{part}$", colour=ORANGE)
+        box(ax, x + 2.5, 9.5, 8, 3.5, rf"$m_{part}$, $\ell_{part}$", colour=ORANGE)
         box(ax, x, 22, 13, 3.5, f"y, tile {part}", colour=GREEN)
         for tile in range(4):
             arrow(ax, (x + 6.5, 13), (18.5 + 13 * tile + 2 * part, 22), colour=GREY)
