@@ -57,14 +57,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) backward_flash(Attention c
     __syncthreads();
   });
 
-  auto store = [&](Rows<Output> result, float (&sums)[TM][TD], float scale) {
+  auto store = [&](Rows<Output> result, float (&acc)[TM][TD], float scale) {
 #pragma unroll
     for (int i = 0; i < TM; i++) {
 #pragma unroll
       for (int c = 0; c < TD; c++)
         if (int d = c / 4 * 4 * TEAM + 4 * lane + c % 4; first + i < result.count && d < result.width)
-          result.first[(first + i) * result.stride + d] = Output(sums[i][c] * scale);
-      if (any_suspect(sums[i])) *g.suspect = true;
+          result.first[(first + i) * result.stride + d] = Output(acc[i][c] * scale);
+      if (any_suspect(acc[i])) *g.suspect = true;
     }
   };
   store(walk.d_qk(g), d_qk, p.scale);

@@ -60,12 +60,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) backward_mma(Attention cal
     }
   });
 
-  auto store = [&](Rows<Output> result, float (&sums)[COLS / 2], float scale) {
-    finish_gradient(sums, scale, g);
+  auto store = [&](Rows<Output> result, float (&acc)[COLS / 2], float scale) {
+    finish_gradient(acc, scale, g);
 #pragma unroll
     for (int i = 0; i < COLS / 2; i += 2) {
       int row = first + lane / 4 + i / 2 % 2 * 8, d = col0 + i / 4 * 8 + lane % 4 * 2;
-      if (row < result.count && d < result.width) store_pair(&result.first[row * result.stride + d], sums[i], sums[i + 1]);
+      if (row < result.count && d < result.width) store_pair(&result.first[row * result.stride + d], acc[i], acc[i + 1]);
     }
   };
   store(walk.d_qk(g), d_qk, p.scale);

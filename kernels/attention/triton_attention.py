@@ -20,24 +20,24 @@ def triton_attention(Q, K, V, Out, L, M, N, group, first_sees, scale,
     K += head // group * N * WIDTH
     V += head // group * N * VALUE_WIDTH
 
-    largest = tl.full((BM,), -3.4028234e38, tl.float32)
-    total, accumulators = tl.zeros((BM,), tl.float32), tl.zeros((BM, D), tl.float32)
+    m = tl.full((BM,), -3.4028234e38, tl.float32)
+    ell, accumulators = tl.zeros((BM,), tl.float32), tl.zeros((BM, D), tl.float32)
     exponent = scale * 1.442695041  # exp(x) is exp2(x log2(e))
     for start in range(0, tl.max(sees), BN):
         inside = keys[:, None] < N - start
         k = tl.load(K + keys[:, None] * WIDTH + d, inside & (d < WIDTH), other=0)
         v = tl.load(V + keys[:, None] * VALUE_WIDTH + d, inside & (d < VALUE_WIDTH), other=0)
         scores = tl.where(keys[None, :] < sees[:, None] - start, tl.dot(q, k.T), -float("inf"))
-        raised = tl.maximum(largest, tl.max(scores, axis=1))
-        weights = tl.exp2((scores - raised[:, None]) * exponent)
-        shrink = tl.exp2((largest - raised) * exponent)
-        total = total * shrink + tl.sum(weights, axis=1)
-        accumulators = tl.dot(weights.to(v.dtype), v, accumulators * shrink[:, None])
-        largest = raised
+        m_new = tl.maximum(m, tl.max(scores, axis=1))
+        weights = tl.exp2((scores - m_new[:, None]) * exponent)
+        correction = tl.exp2((m - m_new) * exponent)
+        ell = ell * correction + tl.sum(weights, axis=1)
+        accumulators = tl.dot(weights.to(v.dtype), v, accumulators * correction[:, None])
+        m = m_new
         K += BN * WIDTH
         V += BN * VALUE_WIDTH
 
-    out = accumulators / tl.where(sees > 0, total, 1)[:, None]  # a query that sees no key gets zeros
+    out = accumulators / tl.where(sees > 0, ell, 1)[:, None]  # a query that sees no key gets zeros
     tl.store(Out + (head * M + rows[:, None]) * VALUE_WIDTH + d, out, (rows[:, None] < M) & (d < VALUE_WIDTH))
     if L is not None:  # the log-sum-exp, which the backward pass needs
-        tl.store(L + head * M + rows, largest * scale + tl.log(total), rows < M)
+        tl.store(L + head * M + rows, m * scale + tl.log(ell), rows < M)

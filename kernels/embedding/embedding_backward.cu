@@ -20,7 +20,7 @@ embedding_backward(const Input* dy, long long dy_stride, Output* dtable, long lo
 
   for (int start = 0; start < N; start += TILE) {
     Share share(start, N);
-    float sums[VALUES] = {};
+    float acc[VALUES] = {};
     for (long long first = 0; first < M; first += 32 * BATCH) {
       bool is_mine[BATCH];
 #pragma unroll
@@ -31,9 +31,9 @@ embedding_backward(const Input* dy, long long dy_stride, Output* dtable, long lo
           float v[VALUES];
           share.load(v, dy + (first + 32 * b + __ffs(found) - 1) * dy_stride, 0.0f);
 #pragma unroll
-          for (int i = 0; i < VALUES; i++) sums[i] += v[i];
+          for (int i = 0; i < VALUES; i++) acc[i] += v[i];
         }
     }
-    share.store(dtable + row * dtable_stride, [&](int i) { return sums[i]; });
+    share.store(dtable + row * dtable_stride, [&](int i) { return acc[i]; });
   }
 }

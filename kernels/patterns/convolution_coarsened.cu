@@ -24,7 +24,7 @@ __global__ void convolution_coarsened(const float* x, float* y, int H, int W) {
     if (n < HIGH * WIDE) tile[n / WIDE][n % WIDE] = loaded[k];
   __syncthreads();
 
-  Four<float> sums[PATCH_ROWS] = {};
+  Four<float> acc[PATCH_ROWS] = {};
 #pragma unroll
   for (int r = 0; r < PATCH_ROWS + 2 * RADIUS; r++) {  // each row that the patch needs is read once
     const Four<float>* from = &tile[ty * PATCH_ROWS + r][tx];
@@ -34,12 +34,12 @@ __global__ void convolution_coarsened(const float* x, float* y, int H, int W) {
       if (r < out || r >= out + SIDE) continue;
       for (int j = 0; j < SIDE; j++)
         for (int c = 0, at = 4 - RADIUS + j; c < 4; c++, at++)
-          sums[out].at[c] += near[at / 4].at[at % 4] * weights[r - out][j];
+          acc[out].at[c] += near[at / 4].at[at % 4] * weights[r - out][j];
     }
   }
 #pragma unroll
   for (int out = 0, row = top + ty * PATCH_ROWS; out < PATCH_ROWS; out++, row++)
-    if (row < H) store_four(y + row * W, left + 4 * tx, W, sums[out]);
+    if (row < H) store_four(y + row * W, left + 4 * tx, W, acc[out]);
 }
 
 extern "C" void solve(const float* x, const float* filter, float* y, int H, int W) {

@@ -15,12 +15,12 @@ def triton_softmax(x, y, N, BLOCK: tl.constexpr = 4096, FITS: tl.constexpr = 1):
         powers = tl.exp(values - tl.max(values))
         tl.store(y + i, powers / tl.sum(powers), mask=i < N)
     else:  # a longer row is read twice, a block at a time, with the online softmax's running maximum
-        largest, total = -3.4028234e38, 0.0
+        m, ell = -3.4028234e38, 0.0
         for start in range(0, N, BLOCK):
             values = tl.load(x + start + i, mask=i < N - start, other=-float("inf")).to(tl.float32)
-            raised = tl.maximum(largest, tl.max(values))
-            total = total * tl.exp(largest - raised) + tl.sum(tl.exp(values - raised))
-            largest = raised
+            m_new = tl.maximum(m, tl.max(values))
+            ell = ell * tl.exp(m - m_new) + tl.sum(tl.exp(values - m_new))
+            m = m_new
         for start in range(0, N, BLOCK):
             values = tl.load(x + start + i, mask=i < N - start, other=0).to(tl.float32)
-            tl.store(y + start + i, tl.exp(values - largest) / total, mask=i < N - start)
+            tl.store(y + start + i, tl.exp(values - m) / ell, mask=i < N - start)

@@ -205,7 +205,7 @@ def a_row_a_block(kernel: Kernel) -> str:
         ([0, 0, 4, 4, 6, 6], 9, 131, 9),
         ([0], 2, 3, 4),
     ):
-        run(np.array(ends), m, n, k, f"with {m} rows, N = {n}, K = {k} and the offsets {ends}")
+        run(np.array(ends), m, n, k, f"with M = {m}, N = {n}, K = {k} and the offsets {ends}")
     for ends in [5, 2, 9], [-4, 3, 1], [2**31 - 1, -(2**31), 0]:
         run(np.array(ends), 6, 8, 4, f"on the bad offsets {ends}", check=False)
     m, n, k = 8, 64, 32

@@ -39,6 +39,7 @@ def test_each_stage_mends_what_it_is_said_to(stages):
     claim(26, "Fourteen launches", len(roofline) == 14)
     nearest = set(sorted(roofline, key=roofline.get)[-2:])
     claim(26, "nearest on the plain `add` and on `conflict_free`", nearest == {"add", "conflict_free"})
+    claim(26, "is near the edge of the band", about(roofline["conflict_free"][0], 0.5))
     claim(26, "every point lies below the line", all(ratio < 1 for ratio, _ in roofline.values()))
     claim(26, "The large `tiled` launch has moved onto the line", about(units["tiled matmul"][0], 1))
     come_in = {"add, tiny", "add, blocks of 32", "tiled matmul, small"}

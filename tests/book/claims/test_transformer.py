@@ -16,12 +16,19 @@ def test_the_softmaxes():
     claim(21, "runs at the speed of a copy", level(last))
 
 
+def test_short_rows_and_long_ones():
+    pairs = [rows("softmax", ("online", "auto"), shape) for shape in [(524288, 64), (8, 1048576)]]
+    claim(21, "is many times as fast on each", all(block.ms > 5 * fitted.ms for block, fitted in pairs))
+
+
 def test_fusion():
     names = "separate", "fused_bias", "fused_gelu", "auto"
     found = rows("linear_gelu", names, (8192, 3072, 768))
     separate, bias, gelu, auto = (1000 * row.ms for row in found)
-    claim(22, "each fusion saves about 30 µs", separate > bias > gelu and about((separate - gelu) / 2, 30))
-    claim(22, "a little ahead of cuBLASLt", 1 < found[-1].share < 1.25)
+    one_pass = 2 * 2 * 8192 * 3072 / 3.35e6
+    saves = separate > bias > gelu and about((separate - gelu) / 2, one_pass)
+    claim(22, "each fusion saves about one pass over $H$", saves)
+    claim(22, "keeps up with cuBLASLt", found[-1].share > 1 / NOISE)
     claim(22, "would nearly double the time", about((separate - gelu) / auto, 0.9))
 
 
@@ -36,8 +43,8 @@ def test_attention():
     claim(23, "comes close to cuDNN", 0.85 < wgmma < 1)
     claim(23, "adds next to nothing at this size", 1 / NOISE < turns / overlapped < NOISE)
     [lazy] = rows("attention", ["flash_lazy"], (1, 16, 4096, 128, 4096))
-    claim(23, "worth several per cent more", 1.02 < lazy.share / turns < 1.12)
-    claim(23, "takes us past cuDNN", lazy.share > 1)
+    claim(23, "worth a few per cent more", 1.01 < lazy.share / turns < 1.15)
+    claim(23, "at least level with cuDNN", lazy.share > 1 / NOISE)
 
 
 def test_decoding():
@@ -45,7 +52,18 @@ def test_decoding():
     floor = 2**29 / 3.35e6
     claim(
         23,
-        "that is 160 µs, and the split reaches about four fifths of that speed",
-        round(floor) == 160 and 0.75 < floor / (1000 * split.ms) < 0.88,
+        "that is 160 µs, and the split reaches most of that speed",
+        round(floor) == 160 and 0.7 < floor / (1000 * split.ms) < 1,
     )
-    claim(23, "takes twice as long", round(whole.ms / split.ms) == 2)
+    claim(23, "takes about twice as long", round(whole.ms / split.ms) == 2)
+
+
+def test_the_backward_pass():
+    names = "backward_unfused", "backward_flash", "backward_mma", "backward_wgmma"
+    unfused, flash, mma, wgmma = (
+        row.share for row in rows("attention_backward", names, (1, 16, 4096, 128, 4096))
+    )
+    claim(33, "is worth a few times the speed", 2 < flash / unfused < 6)
+    claim(33, "the tensor cores about ten times", about(mma / flash, 10))
+    claim(33, "at least twice again", wgmma > 2 * mma)
+    claim(33, "ends close to PyTorch", 0.85 < wgmma < 1.2)

@@ -23,9 +23,7 @@ def test_the_stored_listings_have_what_was_predicted():
 def test_the_speeds():
     softmax = recorded("triton_softmax", (32768, 4096), "bfloat16", op="softmax")
     claim(29, "both are near the speed of a plain copy", softmax.share > 0.9)
-    claim(
-        29, "more than nine tenths of cuBLAS's speed", recorded("triton_matmul", 4096, "bfloat16").share > 0.9
-    )
+    claim(29, "come close to cuBLAS's speed", recorded("triton_matmul", 4096, "bfloat16").share > 0.85)
     slow, ours, fast, last = (
         recorded(kernel, (1, 16, 4096, 128, 4096), "bfloat16", op="attention").ms
         for kernel in ("flash_mma", "triton_attention", "flash_wgmma", "flash_lazy")

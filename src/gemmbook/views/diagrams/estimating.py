@@ -25,6 +25,8 @@ def against_the_clock(
     measured = {name: times.data["microseconds"][name] for name in predictions}
     ratios = {name: 1e6 * seconds / measured[name] for name, (seconds, _) in predictions.items()}
     factors = {name: max(ratio, 1 / ratio) for name, ratio in ratios.items()}
+    # As the key shows it, so that a ratio of 0.50 is never coloured as a miss.
+    missed = [name for name, ratio in ratios.items() if not 1 / _CLOSE <= round(ratio, 2) <= _CLOSE]
     fig, (plot, key) = canvas(height=4.3, ncols=2, width_ratios=[1, 1.12])
     _draw_scales(plot)
     points = [(measured[name], max(ratios[name] * measured[name], 1.3 * _RANGE[0])) for name in ratios]
@@ -33,20 +35,23 @@ def against_the_clock(
     key.set_axis_off()
     _key_row(key, 0, ("", "launch", "limit, by the model", "ratio"), weight="bold")
     for row, (name, (_, limit)) in enumerate(predictions.items()):
-        letter, close = ascii_uppercase[row], factors[name] <= _CLOSE
+        letter, close = ascii_uppercase[row], name not in missed
         colour = BLUE if close else RED
         plot.plot(*points[row], "o" if close else "s", color=colour, markerfacecolor="white")
         plot.text(*places[row], letter, size=8.5, ha="center", va="center")
         ratio = f"{ratios[name]:.2f}" if ratios[name] >= 0.01 else "<0.01"
         _key_row(key, row + 1, (letter, name, limit, ratio), color=colour)
-    median, missed = statistics.median(factors.values()), [name for name in factors if factors[name] > _CLOSE]
-    summary = f"out by a factor of {median:.2f} at the median"
+    median = statistics.median(factors.values())
+    summary = f"typically out by a factor of {median:.{int(median < 10)}f}"
     fig.suptitle(f"{title}: {summary}", weight="bold", size=10)
     alt = (
         f"A scatter plot of predicted against measured time. {title}: {summary}. "
         f"It is out by more than {_CLOSE} on: {'; '.join(missed) or 'none'}."
     )
-    about = f"The ratio is predicted over measured. The band is a factor of {_CLOSE} either way."
+    about = (
+        "The ratio is predicted over measured, and the title has the median error. "
+        f"Blue circles are within a factor of {_CLOSE}, which is the grey band, and red squares are not."
+    )
     return captioned(fig, alt, f"{about} Measured times: {times.caption[0].lower()}{times.caption[1:]}")
 
 
@@ -57,8 +62,8 @@ def _draw_scales(ax: Axes) -> None:
     ax.set(xlabel="measured time, µs", ylabel="predicted time, µs")
     plain_numbers(ax.xaxis)
     plain_numbers(ax.yaxis)
-    ax.text(0.04, 0.96, "too gloomy", color=GREY, transform=ax.transAxes, va="top")
-    ax.text(0.98, 0.08, "too hopeful", color=GREY, transform=ax.transAxes, ha="right")
+    ax.text(0.04, 0.96, "predicted\ntoo slow", color=GREY, transform=ax.transAxes, va="top")
+    ax.text(0.98, 0.08, "predicted\ntoo fast", color=GREY, transform=ax.transAxes, ha="right")
 
 
 def _key_row(ax: Axes, row: int, cells: tuple[str, ...], **style: Any) -> None:
@@ -79,7 +84,7 @@ def _places_for_letters(points: list[tuple[float, float]]) -> np.ndarray:
 
 
 def waves(blocks: int = 9, multiprocessors: int = 4) -> Picture:
-    """Blocks dealt out to the SMs, with one left over."""
+    """Blocks assigned to the SMs, with one left over."""
     turns = math.ceil(blocks / multiprocessors)
     fig, ax = canvas(height=2.0)
     for slot in range(turns * multiprocessors):

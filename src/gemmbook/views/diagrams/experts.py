@@ -46,15 +46,18 @@ def routing() -> Picture:
 def padding(loads: Sequence[int], heights: Sequence[int]) -> Picture:
     """Each group's rows, and the rows that are multiplied for nothing if it is rounded up to each height."""
     totals = [sum(round_up(load, height) for load in loads) for height in heights]
-    fig, ax = sketch(78, 7.5 * len(heights))
+    fig, ax = sketch(78, 9.5 * len(heights) + 2)
     scale = 77 / max(totals)
     for line, (height, total) in enumerate(zip(heights, totals, strict=True)):
-        x, y = 0.5, 3 + 7.5 * line
+        x, y = 0.5, 3 + 9.5 * line
         title = f"in multiples of {height}: {total} rows, of which {total - sum(loads)} are padding"
         label(ax, x, y - 1.5, title, ha="left", weight="bold")
         for load in filter(None, loads):
-            box(ax, x, y, load * scale, 3.4, str(load) * (load * scale > 1.2), colour=PALETTE[0], size=8)
+            box(ax, x, y, load * scale, 3.4, colour=PALETTE[0])
+            label(ax, x + load * scale / 2, y + 4.7, str(load), size=8.5)
             box(ax, x + load * scale, y, -load % height * scale, 3.4, colour=RED, strength=0.15)
             x += round_up(load, height) * scale
+    key = "Blue is a group, with its number of rows below it. Orange is padding."
+    label(ax, 0.5, 9.5 * len(heights) + 1, key, ha="left")
     each = " and ".join(f"{total} rows in multiples of {h}" for h, total in zip(heights, totals, strict=True))
     return figure(fig, f"The groups' {sum(loads)} rows in blue, and padding in orange. They take {each}.")

@@ -35,7 +35,7 @@ def fusion() -> Picture:
     """A layer's eleven launches, above the five that do the same for one token."""
     fig, ax = sketch(48, 11.5)
     groups = {
-        "qkv": [("norm", PURPLE), ("qkv", BLUE), ("turn\nq", GREEN), ("turn\nk", GREEN), ("store\nv", GREEN)],
+        "qkv": [("norm", PURPLE), ("qkv", BLUE), ("rope\nk", GREEN), ("copy\nv", GREEN), ("rope\nq", GREEN)],
         "attention": [("atten-\ntion", ORANGE)],
         "project": [("project\n+ x", BLUE)],
         "gate and up": [("norm", PURPLE), ("gate,\nup", BLUE), ("swiglu", GREEN)],
@@ -53,7 +53,7 @@ def fusion() -> Picture:
             x += 4.35
     return figure(
         fig,
-        "A layer's eleven launches become five. The norm, the qkv product, two rotations and a store "
+        "A layer's eleven launches become five. The norm, the qkv product, two rotations and a copy "
         "become one. So do the second norm, the gate and up product, and swiglu. The other three stay.",
     )
 

@@ -77,6 +77,31 @@ def brent_kung() -> Picture:
     )
 
 
+def levels() -> Picture:
+    fig, ax = sketch(68, 30)
+    tiles = np.reshape([*_VALUES, 5, 3, 5, 8], (3, 4))
+    own, whole = tiles.cumsum(axis=1), tiles.cumsum().reshape(tiles.shape)
+    names = "the input", "scan each tile", "scan the tiles' totals", "add to the next tile"
+    for row, name in enumerate(names):
+        label(ax, 1, 2.5 + 8 * row, name, ha="left")
+    for tile in range(len(tiles)):
+        x = 18 + 17 * tile
+        _strip(ax, x, 1, tiles[tile], BLUE, 3.5)
+        arrow(ax, (x + 7, 4), (x + 7, 9))
+        _strip(ax, x, 9, own[tile], [BLUE, BLUE, BLUE, ORANGE], 3.5)
+        arrow(ax, (x + 12.25, 12), (x + 12.25, 17), colour=ORANGE)
+        _strip(ax, x + 10.5, 17, whole[tile, -1:], ORANGE, 3.5)
+        _strip(ax, x, 25, whole[tile], GREEN, 3.5)
+        if tile:
+            arrow(ax, (x - 3, 18.5), (x + 10.5, 18.5), colour=ORANGE)
+            arrow(ax, (x - 4.75, 20), (x + 7, 25), colour=GREEN)
+    return figure(
+        fig,
+        "Three tiles of four numbers are scanned separately. Their totals, 9, 22 and 21, are scanned to 9, "
+        "31 and 52. Then 9 is added to all of the second tile, and 31 to all of the third.",
+    )
+
+
 def look_back() -> Picture:
     fig, ax = sketch(68, 18)
     states = ["prefix\n40", "prefix\n75", "own sum\n12", "own sum\n30", "own sum\n8", "nothing\nyet"]
@@ -170,11 +195,13 @@ def radix_passes() -> Picture:
 
 def halo() -> Picture:
     fig, ax = sketch(68, 26)
-    x = matrix(ax, 3, 3, 16, 22, "x", colour=BLUE, cell=1.3)
-    y = matrix(ax, 37, 3, 16, 22, "y", colour=GREEN, cell=1.3)
+    x = matrix(ax, 3, 3, 16, 22, "the picture, x", colour=BLUE, cell=1.3)
+    y = matrix(ax, 37, 3, 16, 22, "the result, y", colour=GREEN, cell=1.3)
     x.tile(1, 3, 12, 16, colour=ORANGE, strength=0.3)
-    x.tile(4, 6, 6, 10, "tile", strength=0.35, size=9)
-    label(ax, *x.at(11.5, 11), "halo")
+    x.tile(4, 6, 6, 10, strength=0.35)
+    label(ax, *x.at(7, 8.8), "tile")
+    label(ax, *x.at(11.5, 11), "halo, 3 pixels wide")
+    label(ax, *x.at(2.5, 15.5), "7×7 filter", color=RED, size=8.5)
     y.tile(4, 6, 6, 10, "tile", strength=0.35, size=9)
     y.tile(4, 15, colour=RED, strength=0.9)
     corners = [x.at(*corner) for corner in ((1, 12), (1, 19), (8, 19), (8, 12), (1, 12))]
