@@ -28,7 +28,7 @@ quantize_blocks(const Input* x, long long line_stride, long long k_stride, const
   q.scale_of(line, block) = code;
   if (line >= q.lines) return;
 
-  float scale = decode_scale(code);  // divide by the scale as it was stored, and not as it was wished for
+  float scale = decode_scale(code);
   auto scaled = [&](int i) { return scale > 0.0f ? values[i] / scale : 0.0f; };
 #pragma unroll
   for (int pair = 0; pair < Format::BLOCK / 2; pair++)

@@ -1,6 +1,7 @@
 """MXFP8, MXFP4 and NVFP4: quantising, the layout, and the products."""
 
 import dataclasses
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gemmbook as gb
+from gemmbook import ops
 from gemmbook.measure import verify
 from gemmbook.measure.case import Case
 from gemmbook.runtime.emulated import Emulator
@@ -126,6 +128,15 @@ def test_products_are_exact_on_ragged_shapes(name, kernel, device):
 
 
 @pytest.mark.slow
+@each_kernel
+@each_format
+def test_every_code_and_scales_that_lie_far_apart(name, kernel, device):
+    skip_unless_runnable(step := gb.step(f"{name}_matmul", kernel), device)
+    call = partial(ops.run, step.op, kernel=step, device=device)
+    assert [right for _, right in ops.spec_of(step.op).trials(step, call, np.uint8)] == [True]
+
+
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(name=st.sampled_from(list(FORMATS)), shape=st.tuples(*[st.integers(1, 300)] * 3))
 def test_a_narrower_tile_is_right_on_any_shape(name, shape):
@@ -186,6 +197,7 @@ def test_auto_takes_no_kernel_that_has_yet_to_pass_on_its_gpu(name, arch):
 def test_bad_arguments_are_refused_with_the_cure():
     x = np.ones((64, 64), np.float32)
     (a, _), (b, _) = (gb.quantize(x, "mxfp4", axis=axis, device="emulator") for axis in (-1, -2))
+    narrow = {"kernel": "block_scaled(BN=64)", "device": "emulator"}
     cases = [
         (TypeError, r'quantize\(b, "mxfp4", axis=-2\)', lambda: gb.scaled_matmul(a, a, 1, 1)),
         (TypeError, r"quantize\(a, .*got ndarray", lambda: gb.scaled_matmul(x, b, 1, 1)),
@@ -197,6 +209,7 @@ def test_bad_arguments_are_refused_with_the_cure():
         ),
         (ValueError, "one element", lambda: gb.scaled_matmul(a, b, x[:, :1], 1)),
         (ValueError, "scales of shape", dataclasses.replace(a, scales=a.scales[0]).dequantize),
+        (ValueError, "128 or 256", lambda: gb.explain("mxfp4_matmul", a, b, 1, 1, **narrow)),
         (TypeError, "mxfp4_matmul", lambda: gb.trace("scaled_matmul", a, b, 1, 1)),
         (ValueError, "must be a matrix", lambda: gb.quantize(x[None], "nvfp4")),
         (ValueError, "not empty", lambda: gb.quantize(x[:0], "nvfp4")),
@@ -209,8 +222,15 @@ def test_bad_arguments_are_refused_with_the_cure():
             call()
 
 
-def test_pytorch_tensors_come_back_as_tensors():
+@pytest.mark.slow
+def test_pytorch_tensors_also_under_its_compiler():
     torch = pytest.importorskip("torch")
-    x, y = representable(5, 40, "nvfp4", 0), representable(7, 40, "nvfp4", 1).T
-    (a, scale_a), (b, scale_b) = (gb.quantize(torch.tensor(z), "nvfp4", axis=k) for z, k in [(x, 1), (y, 0)])
-    assert torch.equal(gb.scaled_matmul(a, b, scale_a, scale_b), torch.tensor(x @ y).bfloat16())
+    x, y = torch.tensor(representable(5, 40, "nvfp4", 0)), torch.tensor(representable(7, 40, "nvfp4", 1)).T
+
+    def layer(x, y):
+        (a, scale_a), (b, scale_b) = gb.quantize(x, "nvfp4"), gb.quantize(y, "nvfp4", axis=-2)
+        return gb.scaled_matmul(a, b, scale_a, scale_b), a.dequantize() * scale_a
+
+    for function in layer, torch.compile(layer, backend="eager"):
+        product, back = function(x, y)
+        assert torch.equal(product, (x @ y).bfloat16()) and torch.equal(back, x)

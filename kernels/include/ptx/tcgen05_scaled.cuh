@@ -26,10 +26,10 @@ __device__ constexpr unsigned scaled_descriptor(int M, int N, int first) {
          | first << 29;                // bits 29-30: A's first scale
 }
 
-#define SCALED_MMA(KIND)                                                                                       \
-  asm volatile("{ .reg .pred add; setp.ne.u32 add, %6, 0;"                                                     \
-               "tcgen05.mma.cta_group::1." KIND " [%0], %1, %2, %3, [%4], [%5], add; }"                        \
-               :                                                                                               \
+#define SCALED_MMA(KIND)                                                                                 \
+  asm volatile("{ .reg .pred add; setp.ne.u32 add, %6, 0;"                                               \
+               "tcgen05.mma.cta_group::1." KIND " [%0], %1, %2, %3, [%4], [%5], add; }"                  \
+               :                                                                                         \
                : "r"(acc), "l"(a), "l"(b), "r"(instruction), "r"(scales_a), "r"(scales_b), "r"(int(add)) \
                : "memory")
 

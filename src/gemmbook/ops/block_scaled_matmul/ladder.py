@@ -58,6 +58,8 @@ def _block_scaled(
     plan: Plan, step: Step, a: StoredMatrix, b: StoredMatrix, c: View, scales: TensorScales
 ) -> None:
     p, product = step.constants, Product(a.codes, b.codes.T, c)
+    if p.BN not in (BAND, 2 * BAND):
+        raise ValueError(f"BN is 128 or 256, since B's scales come in tiles of 128 columns; got {p.BN}")
     cut, tiles = workload.Cut(BAND, p.BN, _STAGE_BYTES), _STAGE_BYTES // (TILE_BLOCKS * a.format.block_bytes)
     sides = (a, BAND), (b, p.BN)
     args: Arguments = (

@@ -1,7 +1,7 @@
 """What a block-scaled matmul is. Each format is an op of its own, as each precision of `matmul` is."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -22,7 +22,6 @@ from gemmbook.plan.launches import Plan
 from gemmbook.plan.operands import View
 from gemmbook.runtime import cublas
 from gemmbook.runtime.arrays import Layout
-from gemmbook.runtime.device import Device
 
 
 class BlockScaledMatmul(Spec):
@@ -106,9 +105,18 @@ class BlockScaledMatmul(Spec):
         step = step or self.choose(plan.device, BYTE, given["C"].dtype, sizes)
         step.launcher(plan, step, a, b, given["C"], scales)
 
-    def untuned(self, device: Device, dtype: np.dtype, sizes: Sizes) -> Step:
-        """Not Blackwell's step, which has yet to pass on a GPU."""
-        return self.ladder[0]
+    def trials(self, step: Step, call: Callable[..., Any], dtype: np.dtype) -> Iterator[tuple[str, bool]]:
+        """Beyond `special_inputs`: every code that is a number, and scales that lie far apart."""
+        rng, format, every = np.random.default_rng(0), self.format, np.arange(256, dtype=BYTE)
+        codes = every if format.bits == 4 else every[np.isfinite(every.view(format.value_type))]
+        scales = every[:127] if format.has_tensor_scale else every[100:155]
+        pools = zip([codes, codes, scales, scales], self.shapes((70, 150, 300)), strict=False)
+        inputs = [rng.choice(pool, shape) for pool, shape in pools]
+        c = np.zeros((150, 71), FLOAT32)[:, 1:].T
+        call(*inputs, scale_a=np.float32([0.25]), factor_b=-2.0, out=c)
+        truth = self.reference(*inputs)
+        is_right = abs(-2 * c - truth) <= self.tolerance(inputs, truth, FLOAT32)
+        yield "every code, with tensor scales and a strided result", bool(is_right.all())
 
     def _matrices(self, inputs: Sequence[Any]) -> tuple[Any, Any]:
         a, b, of_a, of_b = inputs

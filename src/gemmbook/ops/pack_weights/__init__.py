@@ -10,6 +10,7 @@ from gemmbook.compiler.sources import KERNELS
 from gemmbook.ops import validation
 from gemmbook.ops.invocation import invoke
 from gemmbook.ops.pack_weights import layout
+from gemmbook.ops.pytorch import uncompiled
 from gemmbook.ops.spec import Options, Result, Spec
 from gemmbook.ops.steps import Step
 from gemmbook.plan.elements import arithmetic_types
@@ -63,7 +64,7 @@ class PackedWeights:
 
     def dequantize(self, *, device: str | Device | None = None) -> Any:
         """The weights that a matmul multiplies by, as an array of the original's kind, shape and type."""
-        return invoke(_DEQUANTIZE, (self.scales, self.codes), (), self.options, device=device)
+        return uncompiled(invoke)(_DEQUANTIZE, (self.scales, self.codes), (), self.options, device=device)
 
 
 def pack_weights(
@@ -77,7 +78,7 @@ def pack_weights(
     NaN and infinity are refused. To check for them, a call on a GPU waits for it to finish.
     """
     plain = w.detach() if getattr(w, "requires_grad", False) else w  # rounding has no gradient to record
-    codes, scales = invoke(_PACK, (plain,), (), {"bits": bits, "group": group}, device=device)
+    codes, scales = uncompiled(invoke)(_PACK, (plain,), (), {"bits": bits, "group": group}, device=device)
     if (spoilt := scales != scales).any():
         row, column = divmod(int((spoilt * 1).argmax()), scales.shape[1])
         raise ValueError(

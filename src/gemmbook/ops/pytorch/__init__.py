@@ -34,6 +34,11 @@ def watch(
     return inputs, "autograd" if needs_gradient(inputs + outs) else None
 
 
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a call that has no operator: `torch.compile` breaks its graph there, and does not look inside."""
+    return sys.modules["torch"].compiler.disable(function) if "torch._dynamo" in sys.modules else function
+
+
 def needs_gradient(arrays: tuple[Any, ...]) -> bool:
     for array in arrays:
         if array is not None and getattr(array, "requires_grad", False):

@@ -11,6 +11,7 @@ import numpy as np
 from gemmbook.compiler.sources import KERNELS
 from gemmbook.ops import validation
 from gemmbook.ops.invocation import invoke
+from gemmbook.ops.pytorch import uncompiled
 from gemmbook.ops.quantize.formats import BAND, BYTE, FORMATS, StoredMatrix
 from gemmbook.ops.quantize.scales import find_scales
 from gemmbook.ops.spec import Options, Result, Spec
@@ -59,14 +60,16 @@ class BlockScaled:
     def dequantize(self, *, device: str | Device | None = None) -> Any:
         """Each value times its block's scale, in float32. NVFP4's second scale is not part of this."""
         options = {"format": self.format, "depth": self.depth, "axis": self.axis}
-        return invoke(_DEQUANTIZE, (self.codes, self.scales), (), options, device=device)
+        return uncompiled(invoke)(_DEQUANTIZE, (self.codes, self.scales), (), options, device=device)
 
 
 def quantize_blocks(x: Any, format: str, axis: int, device: str | Device | None) -> tuple[BlockScaled, Any]:
     if axis not in (-2, -1, 0, 1):
         raise ValueError(f"axis is -1 for blocks in rows, or -2 for blocks in columns; got {axis!r}")
-    axis = axis % 2 - 2
-    codes, scales, scale = invoke(_QUANTIZE, (x,), (), {"format": format, "axis": axis}, device=device)
+    axis = int(axis) % 2 - 2
+    codes, scales, scale = uncompiled(invoke)(
+        _QUANTIZE, (x,), (), {"format": format, "axis": axis}, device=device
+    )
     q = BlockScaled(codes, scales, format, x.shape[axis], axis)
     return q, scale if FORMATS[format].has_tensor_scale else 1.0
 

@@ -61,7 +61,7 @@ def e2m1() -> Picture:
 def outlier(row: np.ndarray, rounded: Mapping[str, tuple[int, np.ndarray]]) -> Picture:
     """A row before and after rounding, for each size of block. The outlier runs off the top."""
     fig, axes = canvas(height=1.75 * len(rounded) + 0.5, nrows=len(rounded), sharex=True)
-    k, top, lost = np.arange(len(row)), 3.4, []
+    k, top, lost = np.arange(len(row)), 4.2, []
     for ax, (name, (block, values)) in zip(axes, rounded.items(), strict=True):
         is_lost = values == 0
         ax.bar(k, row.clip(-top, top), 0.7, color=GREY, alpha=0.35, label="the value")
@@ -70,7 +70,7 @@ def outlier(row: np.ndarray, rounded: Mapping[str, tuple[int, np.ndarray]]) -> P
         )
         ax.plot(k[is_lost], values[is_lost], "x", color=RED, markersize=4.5, label="rounded to zero")
         ax.vlines(np.arange(block, len(row), block) - 0.5, -top, top, INK, lw=0.8, linestyles="dashed")
-        ax.annotate(f"↑ {row.max():g}", (row.argmax() + 0.8, top - 0.3), va="center", size=8.5)
+        ax.annotate(f"{row.max():g} ↑", (row.argmax() - 0.8, top - 0.3), ha="right", va="center", size=8.5)
         ax.set(title=name, ylabel="value", ylim=(-top, top + 0.3), xlim=(-1, len(row)))
         lost.append(f"{name}: {is_lost.sum()} are rounded to zero")
     axes[-1].set(xlabel="k", xticks=range(0, len(row), 16))
