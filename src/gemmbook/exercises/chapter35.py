@@ -20,7 +20,7 @@ from gemmbook.runtime import Kernel, TensorMap
     "The sign is a pattern's top bit. The first value has the low four bits of the byte.",
 )
 def by_hand(stored: dict[str, int]) -> str:
-    q, _ = ops.quantize(np.float32([[20, -5]]), "mxfp4", device="emulator")
+    q, _ = ops.quantize(np.array([[20, -5]], np.float32), "mxfp4", device="emulator")
     expect(stored, {"scale": int(q.scales.flat[0]), "values": int(q.codes.flat[0])}, "the byte of the")
     return "They now stand for 16 and −4. Each has lost a fifth, which is as bad as a normal E2M1 value gets."
 

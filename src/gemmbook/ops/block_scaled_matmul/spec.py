@@ -113,7 +113,7 @@ class BlockScaledMatmul(Spec):
         pools = zip([codes, codes, scales, scales], self.shapes((70, 150, 300)), strict=False)
         inputs = [rng.choice(pool, shape) for pool, shape in pools]
         c = np.zeros((150, 71), FLOAT32)[:, 1:].T
-        call(*inputs, scale_a=np.float32([0.25]), factor_b=-2.0, out=c)
+        call(*inputs, scale_a=np.full(1, 0.25, FLOAT32), factor_b=-2.0, out=c)
         truth = self.reference(*inputs)
         is_right = abs(-2 * c - truth) <= self.tolerance(inputs, truth, FLOAT32)
         yield "every code, with tensor scales and a strided result", bool(is_right.all())
