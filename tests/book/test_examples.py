@@ -16,7 +16,7 @@ from exercises.shell import shell  # noqa: F401
 from gemmbook.cli import app
 
 ROOT = Path(__file__).parents[2]
-ONLY_PARSED = {"bench", "profile", "tune", "generate"}  # they need a GPU, or a download
+ONLY_PARSED = {"bench", "profile", "tune", "qualify", "generate"}  # they need a GPU, or a download
 RUN = {"gemmbook", "make", "mkdir"}
 # These install or download things, change the reader's own shell, or record on a GPU.
 NOT_RUN = {"conda", "docker", "export", "pip", "python", "source", "sudo", "GEMMBOOK_DATA=$(mktemp"}

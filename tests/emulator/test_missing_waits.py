@@ -99,6 +99,19 @@ def test_a_staging_buffer_without_a_wait_races(kernels, pattern, which):
     assert fault_of("overlapped", (128, 256, 64)).kind == "race"
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"turn\.empty\[[\w.]*\]\.wait\(.*?\)",
+        r"turn\.full\[[\w.]*\]\.wait\(.*?\)",
+        r"ring\.full.*\.wait\(.*?\)",
+    ],
+)
+def test_a_role_of_blackwells_without_its_wait_is_caught(kernels, pattern):
+    remove(kernels / "matmul" / "blackwell.cu", pattern, 0)
+    assert fault_of("blackwell", (256, 1536, 64)).kind in ("race", "hang")  # if a barrier is lapped
+
+
 def test_a_ring_whose_stages_are_never_released_hangs(kernels):
     remove(kernels / "matmul" / "warp_specialized.cu", r"release\(slot\.previous\(\)\)", 0)
     fault = fault_of("warp_specialized", (64, 64, 1024))

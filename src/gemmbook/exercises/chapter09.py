@@ -7,9 +7,9 @@ import numpy as np
 from gemmbook import ops
 from gemmbook.errors import KernelFault
 from gemmbook.exercises import exercise, expect, passes, require
-from gemmbook.exercises.exercise import NotYet
 from gemmbook.exercises.instructions import (
     Interrupted,
+    faults,
     in_panels,
     library_headers,
     multiplies_only_with,
@@ -137,11 +137,11 @@ def no_wait(longest_k: int) -> str:
         return in_panels(a), in_panels(b), np.empty((p.BM, p.BN), np.float32), p.BM, p.BN, k
 
     traced(reckless, 1, 384, args(int(longest_k)), f"at K = {longest_k}", shared_bytes=ring_bytes)
-    try:
-        reckless.launch(1, 384, args(int(longest_k) + 64), shared_bytes=ring_bytes, device="emulator")
-    except KernelFault:
-        return "One step more, and it refills a stage unasked. A test of a ring must go round it."
-    raise NotYet(f"It is right at K = {longest_k}, and at a longer K too.")
+    require(
+        faults(reckless, 1, 384, args(int(longest_k) + 64), shared_bytes=ring_bytes),
+        f"It is right at K = {longest_k}, and at a longer K too.",
+    )
+    return "One step more, and it refills a stage unasked. A test of a ring must go round it."
 
 
 @exercise(

@@ -4,10 +4,8 @@ import numpy as np
 
 from gemmbook import ops
 from gemmbook.compiler.sources import KERNELS
-from gemmbook.errors import KernelFault
 from gemmbook.exercises import exercise, expect, passes, require
-from gemmbook.exercises.exercise import NotYet
-from gemmbook.exercises.instructions import in_panels, multiplies_only_with, traced
+from gemmbook.exercises.instructions import faults, in_panels, multiplies_only_with, traced
 from gemmbook.ops.hopper_model import ring_bytes
 from gemmbook.runtime import Kernel
 
@@ -93,11 +91,11 @@ def no_handing_back(most_tiles: int) -> str:
         return in_panels(a), in_panels(b), np.empty((len(a), 256), np.float32), len(a), 256, 64
 
     traced(reckless, 2, 192, args(int(most_tiles)), f"on {most_tiles} tiles", shared_bytes=shared_bytes)
-    try:
-        reckless.launch(2, 192, args(int(most_tiles) + 1), shared_bytes=shared_bytes, device="emulator")
-    except KernelFault:
-        return "One more, and a product overwrites a tile that the epilogue may not have read."
-    raise NotYet(f"It is right on {most_tiles}, and on more tiles too.")
+    require(
+        faults(reckless, 2, 192, args(int(most_tiles) + 1), shared_bytes=shared_bytes),
+        f"It is right on {most_tiles}, and on more tiles too.",
+    )
+    return "One more, and a product overwrites a tile that the epilogue may not have read."
 
 
 @exercise(
@@ -111,8 +109,10 @@ def no_handing_back(most_tiles: int) -> str:
 def from_a_blank_page(kernel: Kernel) -> str:
     require(multiplies_only_with("tcgen05.mma", kernel), "Every product should come from tcgen05.mma.")
     steps, panel = 3, {"box": (64, 64), "swizzle": 128, "dtype": "float16"}
-    launch = {"block": 128, "grid": "(N + 63) // 64, (M + 255) // 256", "multiple_of": 8}
-    trace = passes(kernel, tensor_maps={"A": panel, "B": panel}, trace_at=(256, 64, 64 * steps), **launch)
+    maps, grid = {"A": panel, "B": panel}, "(N + 63) // 64, (M + 255) // 256"
+    trace = passes(
+        kernel, block=128, grid=grid, multiple_of=8, tensor_maps=maps, trace_at=(256, 64, 64 * steps)
+    )
     require(
         trace.bulk_bytes == steps * 5 * 8192 and not trace.global_load_requests,
         "It is right, but A and B should come by TMA alone, and each of a block's panels once.",

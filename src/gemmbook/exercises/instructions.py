@@ -27,6 +27,14 @@ def traced(kernel: Kernel, grid: Shape, block: Shape, args: Sequence[Any], where
         raise NotYet(f"It fails {where}.", Verbatim(str(fault))) from None
 
 
+def faults(kernel: Kernel, grid: Shape, block: Shape, args: Sequence[Any], **more: Any) -> bool:
+    try:
+        kernel.launch(grid, block, args, device="emulator", **more)
+    except KernelFault:
+        return True
+    return False
+
+
 def in_panels(matrix: Any) -> TensorMap:
     return TensorMap(matrix, (64, 64), swizzle=128)
 

@@ -12,6 +12,7 @@ from gemmbook import ops
 from gemmbook.compiler import nvrtc, sources
 from gemmbook.compiler.unit import TranslationUnit
 from gemmbook.errors import DeviceError
+from gemmbook.gpus import architecture
 from gemmbook.measure.case import Case
 from gemmbook.measure.space import Space, combinations
 from gemmbook.ops.registry import SPECS, named_step
@@ -89,9 +90,10 @@ def candidates(
 def job_for(variant: Variant, arch: int) -> TranslationUnit:
     """The job that `variant.compile(arch)` looks up in the cache."""
     path, defines = variant.path, tuple(sorted((name, str(value)) for name, value in variant.types))
-    return TranslationUnit(
+    job = TranslationUnit(
         variant.source(), path.stem, defines, arch, path.name, (path.parent, *sources.library_folders())
-    ).for_arch(arch)
+    )
+    return job.for_arch(arch) if architecture(arch).has("tcgen05") else job  # which has to read the headers
 
 
 def _input_types(spec: ops.Spec, wanted: list[Any], named: bool) -> list[Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from gemmbook.plan.elements import FLOAT32
 
 M, N, K = 136, 264, 72  # no tile divides these, but TMA can read the rows as they lie
+_STORED: dict[str, Callable[..., Any]] = {"rows": np.ascontiguousarray, "columns": np.asfortranarray}
 
 
 def trials(matmul: Callable[..., Any], dtype: np.dtype) -> Iterator[tuple[str, bool]]:
@@ -20,9 +21,9 @@ def trials(matmul: Callable[..., Any], dtype: np.dtype) -> Iterator[tuple[str, b
 
     a, b, bias = integers(M, K), integers(K, N), integers(N)
     truth = a.astype(FLOAT32) @ b.astype(FLOAT32)
-    for left, right in product("CF", repeat=2):
-        got = matmul(np.asarray(a, order=left), np.asarray(b, order=right), out_dtype=FLOAT32)
-        yield f"operands in the orders {left} and {right}", np.array_equal(got, truth)
+    for left, right in product(_STORED, repeat=2):
+        got = matmul(_STORED[left](a), _STORED[right](b), out_dtype=FLOAT32)
+        yield f"A stored by {left} and B by {right}", np.array_equal(got, truth)
 
     batch = integers(3, M, K)
     yield "a batch", np.array_equal(matmul(batch, b), batch.astype(FLOAT32) @ b.astype(FLOAT32))
