@@ -152,7 +152,9 @@ def _shape_and_arguments(call: Call) -> str:
             case View():
                 return [value.buffer, value.offset]
             case Mapped():
-                dtype, *rest = astuple(value.tiling)
+                dtype, *rest, swizzle_unit, padded = astuple(value.tiling)
+                # Saved measurements were hashed without Blackwell's two fields, so those count only if set.
+                rest += [swizzle_unit, padded] if (swizzle_unit, padded) != (16, False) else []
                 return plain((value.view, (dtype.name, *rest)))
             case Pointing():
                 return plain((*value.views.values(), value.data))
