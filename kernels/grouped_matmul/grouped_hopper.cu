@@ -1,5 +1,8 @@
 // `hopper` for groups. It computes Cᵀ = Bᵀ Aᵀ, so that a group's rows lie along wgmma's N, which may be any multiple of 8.
 // Each tile is then only as wide as its rows need, and a group of 20 rows does not pay for 128.
+#ifndef OUTPUT
+#define OUTPUT half  // its results have 16 bits
+#endif
 #include "hopper_gemm.cuh"
 #include "groups.cuh"
 #include "half_stage.cuh"

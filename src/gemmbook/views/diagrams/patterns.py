@@ -26,11 +26,11 @@ def speeds(name: str) -> Display:
     )
     where = ", ".join(f"{axis} = {size:,}" for axis, size in zip(problem.axes, sizes, strict=True))
     about = f"{name} with {where}. The copy moves as many bytes as the inputs and the result hold."
-    return found.table(["", "time (µs)", *(f"speed against {each}" for each in baselines)], rows, about)
+    return found.table(["kernel", "time, µs", *(f"× {each}" for each in baselines)], rows, about)
 
 
 def _factor(ratio: float) -> str:
-    return f"{ratio:.2f}×" if ratio >= 0.1 else f"{ratio:#.2g}×"
+    return f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:#.2g}"
 
 
 def _strip(
