@@ -114,6 +114,16 @@ def test_links_to_folders_are_followed_and_loops_are_not():
     assert "class/kim holds no .cu file and no .py file." in remarks
 
 
+def test_work_in_a_file_of_another_kind_is_named():
+    strays = ["ann.cu.txt", "bob.zip", "cy.cpp", "group/di.tar.gz"]
+    for name in [*strays, "group/ed.cu", "group/main.cpp", "lab.md", "util.cuh", "__MACOSX/._ed.cu"]:
+        Path("class", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("class", name).touch()
+    remarks = []
+    assert folders.submitted(Path("class"), remarks.append) == [Path("class/group/ed.cu")]
+    assert [each.partition(" is not marked")[0] for each in remarks] == [f"class/{name}" for name in strays]
+
+
 def test_a_student_whose_link_is_broken_fails_the_run(gemmbook):
     os.symlink("gone", "zoe")
     outcome = gemmbook("check . --op copy --json")
@@ -129,3 +139,11 @@ def test_a_missed_budget_is_explained_everywhere(gemmbook):
     assert why in outcome.out and [(row["traffic"], row["cause"]) for row in rows] == [("1", ""), ("0", why)]
     (entry,) = gemmbook("check b.cu --op copy --budget global_atomics=100 --json").data["files"]
     assert entry["over_budget"] == [{"counter": "global_atomics", "counted": 16384, "budget": 100}]
+
+
+@pytest.mark.slow
+def test_a_mistake_with_no_name_is_described_in_the_marks(gemmbook):
+    Path("b.cu").write_text(COPY.replace("B[i] = A[i]", "B[i] = 12345"))
+    gemmbook("check b.cu --op copy --csv m.csv")
+    (row,) = csv.DictReader(Path("m.csv").read_text("utf-8-sig").splitlines())
+    assert "it should be" in row["cause"]

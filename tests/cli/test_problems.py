@@ -70,10 +70,30 @@ def test_a_class_is_marked_by_level(tmp_path):
     naive = sources.read(problem.steps["atomic"])
     (tmp_path / "naive.cu").write_text(naive)
     (tmp_path / "one_block.cu").write_text(naive.replace("(N + 255) / 256", "1"))
+    fast = sources.read(problem.answer)
+    (tmp_path / "gives_up.cu").write_text(fast.replace("i < N / 16;", "i < min(N / 16, 1 << 17);"))
     run("check", "--op", "histogram", tmp_path, "--device", "emulator", "--csv", tmp_path / "marks.csv")
     with open(tmp_path / "marks.csv", encoding="utf-8-sig") as file:
         points = {row["file"].rpartition("/")[2]: float(row["points"]) for row in csv.DictReader(file)}
-    assert points == {"histogram.cu": 0, "one_block.cu": 4, "naive.cu": 7, "histogram_coarsened.cu": 10}
+    wrong = {"histogram.cu": 0, "one_block.cu": 4, "gives_up.cu": 4}  # the last only where it is timed
+    assert points == wrong | {"naive.cu": 7, "histogram_coarsened.cu": 10}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("body", "is_unwritten"), [("c[0] = -1;", False), ("", True)])
+def test_a_stored_value_that_looks_like_poison_is_not_called_unwritten(body, is_unwritten):
+    parameters = "const int* a, const int* b, int* c, int N"
+    loop = "for (int i = 1; i < N; i++) c[i] = a[i] + b[i];"
+    kernel = gb.Kernel(f"__global__ void add({parameters}) {{ {body} {loop} }}", "add")
+    failure = gb.check(kernel, "vector_add", block=1, grid=lambda n: 1, device="emulator").failure
+    assert ("no thread stores" in failure.mistake) == ("still is" in failure.message) == is_unwritten
+
+
+def test_some_keys_are_unevenly_spread():
+    rng = np.random.default_rng(0)
+    a, b = PROBLEMS["merge"].data(rng, 8191, 8010).values()
+    assert np.diff(np.searchsorted(a, b)).max() > 4096  # a whole tile of the result comes from a
+    assert np.bincount(PROBLEMS["sort"].data(rng, 33333)["x"] >> 24).max() > 10000
 
 
 @pytest.mark.slow

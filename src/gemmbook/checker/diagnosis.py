@@ -1,11 +1,15 @@
 """From a wrong result to the mistake that would explain it. Where it can, a further run tests the guess."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
 from gemmbook.checker import examples
 from gemmbook.checker.examples import Outcome
 from gemmbook.checker.ladder import Example
 from gemmbook.checker.submission import Submission
+from gemmbook.course import ReadyProblem
 from gemmbook.errors import GemmbookError
 from gemmbook.ops import Problem
 from gemmbook.ops.diagnosis import UNKNOWN, Data, by_place, first, too_few_bits
@@ -26,6 +30,17 @@ _ODD_DATA: dict[Data, str] = {
         BITS, "use their upper bits. Look at shifts, masks, signs, and types that are too narrow."
     ),
 }
+
+
+def confirmed(submission: Submission, outcome: Outcome) -> Outcome:
+    """An integer that looks unwritten may have been stored, as a sort's padding is. A second run tells."""
+    is_poisoned = outcome.result.dtype.kind in "iu" and outcome.name not in submission.spec.inputs
+    if is_poisoned and outcome.unwritten.any():
+        with suppress(GemmbookError, ValueError):
+            again = examples.run(submission, outcome.example, zeroed=True)
+            if again.name == outcome.name:
+                return replace(outcome, unwritten=outcome.unwritten & (again.result != outcome.result))
+    return outcome
 
 
 def first_difference(submission: Submission, outcome: Outcome) -> str:
@@ -68,7 +83,9 @@ def likely_mistake(submission: Submission, outcome: Outcome) -> str:
         is_nan = (np.isnan(outcome.result) & outcome.wrong).any()
         if outcome.truth[outcome.wrong].any() and _is_right(submission, example, zeroed=True):
             advice = "Start from 0, and store with =."
-            if spec.convention.dtypes is not None:
+            if isinstance(spec, ReadyProblem):
+                advice = "Set it first."
+            elif spec.convention.dtypes is not None:
                 advice = f'Set it first, unless the problem should say initial={{"{name}": 0}}.'
             return f"it adds to what {name} held before, which may be anything. {advice}"
         if outcome.unwritten.all():

@@ -6,6 +6,10 @@ from pathlib import Path
 
 from gemmbook.checker.python_files import is_python, looks_like_an_answer
 
+_NO_ONES_WORK = {"__pycache__", "__MACOSX"}
+_BESIDE_ANSWERS = {".h", ".hpp", ".cuh", ".md", ".csv"}  # headers, statements and marks
+_WRAPPED = {".cu", ".zip", ".tar", ".tgz", ".7z", ".rar"}  # as in ada.cu.txt, or ada.tar.gz
+
 
 def submitted(root: Path, remark: Callable[[str], object], names: Sequence[str] = ()) -> list[Path]:
     """The .cu and .py files at any depth, through links too.
@@ -32,12 +36,14 @@ def submitted(root: Path, remark: Callable[[str], object], names: Sequence[str] 
         for path in entries:
             if path in scripts and path not in answers:
                 remark(f"{path} is passed over: it does not look like an answer.")
-            if path.name == "__pycache__":
+            if path.name in _NO_ONES_WORK:
                 continue
             if not os.path.isdir(path):
                 is_lost = not os.path.exists(path) and (folder == root or not path.suffix)
                 if is_lost or path.suffix.lower() == ".cu" or path in answers:
                     yield path
+                elif path not in scripts and _may_be_work(path, is_at_top=folder == root):
+                    remark(f"{path} is not marked: it is no .cu or .py file. Unpack or rename it.")
                 continue
             real, is_link = path.resolve(), path.is_symlink()
             # Two students may link to one folder. Links among links would multiply without bound.
@@ -53,3 +59,9 @@ def submitted(root: Path, remark: Callable[[str], object], names: Sequence[str] 
             yield from found
 
     return list(search(root, (root.resolve(),), is_linked=False))
+
+
+def _may_be_work(path: Path, *, is_at_top: bool) -> bool:
+    """Whether a file of another kind may be all that some student handed in."""
+    is_wrapped = any(suffix.lower() in _WRAPPED for suffix in path.suffixes)
+    return is_wrapped or (is_at_top and path.suffix.lower() not in _BESIDE_ANSWERS)

@@ -10,17 +10,20 @@ from typing import NamedTuple
 from gemmbook.checker.api import assess
 from gemmbook.checker.files import Source
 from gemmbook.checker.full_size import full_size
-from gemmbook.checker.judge import is_right_on_whole_tiles
+from gemmbook.checker.judge import failure_at, is_right_on_whole_tiles
 from gemmbook.checker.launch_search import launched
 from gemmbook.checker.marks import TIME, Mark, Scheme
 from gemmbook.checker.python_calls import Raised
 from gemmbook.checker.python_files import import_libraries, is_python
 from gemmbook.checker.report import Failure, Kind, Report
 from gemmbook.checker.settings import Settings
+from gemmbook.checker.submission import Submission
 from gemmbook.checker.workers import Allowance, each_within
 from gemmbook.errors import CompileError, DeviceError, KernelFault, UnsupportedInstruction, WorkLimitError
+from gemmbook.ops import Problem
 
 _UNFINISHED = "the work on the file was cut short"
+_QUICK_TO_EMULATE = 200  # estimated microseconds, which take the emulator some seconds
 
 
 class Standing(NamedTuple):
@@ -99,6 +102,19 @@ class Grader:
                 report.estimated = True
                 report.estimate()
             yield standing
+            if failure := self._failure_where_timed(report, submission):
+                yield standing._replace(
+                    report=replace(report, failure=failure, traffic=None, estimated=False)
+                )
+
+    def _failure_where_timed(self, report: Report, submission: Submission) -> Failure | None:
+        """A budget is for a larger size than any tried so far, where leaving work out would meet it."""
+        found = (
+            report.estimates if TIME in self.scheme.budget and isinstance(submission.spec, Problem) else None
+        )
+        if found and found.own.microseconds <= min(self.scheme.budget[TIME], _QUICK_TO_EMULATE):
+            return failure_at(submission, found.shape)
+        return None
 
     def _refused(self, file: Path, kind: Kind, message: str, line: int | None = None) -> Report:
         name = self.source.launcher or self.source.name or file.name

@@ -131,6 +131,15 @@ def is_right_on_whole_tiles(submissions: Sequence[Submission]) -> bool:
     return any(runs.reach(submission, tried) == len(tried) for submission, tried in pairs)
 
 
+def failure_at(submission: Submission, sizes: Sizes) -> Failure | None:
+    """How a kernel fails on one more shape, if it does. A shape that is too much work proves nothing."""
+    attempt, example = partial(_Runs().attempt, submission), Example(sizes, "random", further=True)
+    ending = attempt(example)
+    if _is_ok(ending) or isinstance(ending, WorkLimitError):
+        return None
+    return _failure(submission, attempt, example)
+
+
 def _is_ok(ending: Ending | None) -> bool:
     return ending is None or (isinstance(ending, Outcome) and ending.ok)
 
@@ -207,6 +216,7 @@ def _failure(submission: Submission, attempt: Attempt, example: Example) -> Fail
     roomy = [sizes for sizes in roomy if math.prod(sizes) <= _QUICK_UP_TO or not example.further]
     others = (attempt(example._replace(sizes=sizes)) for sizes in roomy)
     shown = next((other for other in others if isinstance(other, Outcome) and other.wrong.any()), ending)
+    ending, shown = (diagnosis.confirmed(submission, each) for each in (ending, shown))
     return Failure(
         "wrong",
         diagnosis.first_difference(submission, ending),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gemmbook.checker.report import Report
+from gemmbook.ops.diagnosis import UNKNOWN
 
 FORMAT = 1
 LEVELS = ("right", "any_shape", "traffic")
@@ -134,7 +135,9 @@ def as_csv(files: Sequence[Path], marks: Mapping[Path, Mark]) -> str:
         levels = [int(mark.levels[level]) if level in mark.levels else "" for level in LEVELS]
         row = [name, mark.points, mark.out_of, *levels, traffic.own.sectors if traffic else ""]
         if failure:
-            cause = " ".join((failure.mistake or failure.message).split())[:500]
+            has_mistake = failure.mistake not in (None, UNKNOWN)
+            cause = f"{failure.message} Likely mistake: {failure.mistake}" if has_mistake else failure.message
+            cause = " ".join(cause.split())[:500]
             shape = "×".join(map(str, failure.shape or ()))
             row += [failure.kind, shape, failure.line or "", cause if cause[:1].isalpha() else f"'{cause}"]
         else:

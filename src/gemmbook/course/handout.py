@@ -22,8 +22,10 @@ Hand in one file of CUDA C++ that has your kernels, and this host function to la
 {arrays}
 
 Every array is in the GPU's memory, is row-major, and starts on a 16-byte boundary. Every size is at least 1.
-Do not change the inputs. `{launcher}` may launch any number of kernels, allocate scratch memory, and call
-`cudaMemset`. Your own kernels must do the work, and not the host or a library such as Thrust or CUB.
+Do not change the inputs. A result starts as garbage, unless the task says otherwise.
+
+`{launcher}` may launch any number of kernels, allocate scratch memory, and call `cudaMemset`.
+Your own kernels must do the work, and not the host or a library such as Thrust or CUB.
 
 ## Marks
 
@@ -31,7 +33,10 @@ Do not change the inputs. `{launcher}` may launch any number of kernels, allocat
 |---|---|---|
 | `right` | {points[0]} | Is right when the sizes are 128 or 256, with no race or other fault |
 | `any_shape` | {points[1]} | Is right on every size that is tried, with no race or other fault |
-| `traffic` | {points[2]} | Also takes at most {budget} µs on an H100 with {sizes}, by gemmbook's estimate |
+| `traffic` | {points[2]} | Is also right with {sizes}, where it takes at most {budget} µs on an H100 |
+
+The time is gemmbook's estimate. It is a fault to read shared memory that nothing has written, even if you
+then drop the value, so fill any padding that you read.
 
 ## Checking your answer
 

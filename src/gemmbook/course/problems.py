@@ -25,8 +25,17 @@ def _anywhere(rng: Random, n: int, dtype: type[np.integer]) -> Array:
     return keys
 
 
+def _keys(rng: Random, n: int, dtype: type[np.integer]) -> Array:
+    """On odd sizes they are unevenly spread: the first third are equal, and the last third are close."""
+    keys = _anywhere(rng, n, dtype)
+    if n % 2:
+        keys[: n // 3] = keys[0]
+        keys[n - n // 3 :] = rng.integers(0, 1000, n // 3)
+    return keys
+
+
 def _two_sorted(rng: Random, m: int, n: int) -> Arrays:
-    keys = _anywhere(rng, m + n, np.int32)
+    keys = _keys(rng, m + n, np.int32)
     return {"a": np.sort(keys[:m]), "b": np.sort(keys[m:])}
 
 
@@ -120,9 +129,10 @@ _ALL = [
         dtypes=np.int32,
         data=_two_sorted,
         task="Merge two sorted vectors into one. `a` and `b` are in ascending order, and `c` must hold all "
-        "their elements in ascending order. An element may be any `int`, and may be repeated.",
+        "their elements in ascending order. An element may be any `int`, and may be repeated. A long run of "
+        "`c` may come from one input.",
         estimate_at=(2**21, 2**21),
-        shapes=[(8191, 8009)],
+        shapes=[(8191, 8009), (8191, 8010)],
         budget=72,
         steps=["search", "tiled"],
         chapter=27,
@@ -133,9 +143,9 @@ _ALL = [
         {"y": "N"},
         np.sort,
         dtypes=np.uint32,
-        data=lambda rng, n: {"x": _anywhere(rng, n, np.uint32)},
+        data=lambda rng, n: {"x": _keys(rng, n, np.uint32)},
         task="Sort a vector of 32-bit keys. `y` must hold the elements of `x` in ascending order. "
-        "A key may be any `unsigned`, and may be repeated.",
+        "A key may be any `unsigned`, and may be repeated. The keys need not be evenly spread.",
         estimate_at=(2**19,),
         budget=150,
         steps=["split", "radix"],

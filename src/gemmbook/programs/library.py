@@ -56,8 +56,9 @@ class HostLibrary:
         found = [each for each in self.functions if each.name == name]
         found = found or [each for each in self.functions if each.name.endswith(f"::{name}")]
         if len(found) != 1:
-            listed = "; ".join(map(str, found or self.functions)) or "none"
-            raise ValueError(f"There is no single host function called {name!r}. There are: {listed}.")
+            problem = "more than one host function" if found else "no host function"
+            listed = "; ".join(map(str, found or self.functions)) or "none at all"
+            raise ValueError(f"There is {problem} called {name!r}. The file has {listed}.")
         return found[0]
 
     def call(
