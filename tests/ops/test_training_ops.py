@@ -122,6 +122,19 @@ def test_gradient_of_embedding(device, place, dtype, width):
         )
 
 
+def test_gradient_of_embedding_with_common_and_absent_tokens(device, place):
+    """The vocabulary ends where a block of the sort does, and one token fills several pieces."""
+    tokens = torch.randint(512, (700,), device=place)
+    tokens[torch.rand(700) < 0.4], tokens[:2] = 300, torch.tensor([511, 0])
+    table = torch.randn(512, 8, device=place)
+    assert "sort_places" in gb.explain("embedding_backward", table, tokens, table[tokens], device=device)
+    compare(lambda x: gb.embedding(x, tokens, device=device), lambda x: x[tokens], table)
+    tokens[650] = 512
+    with pytest.raises(gb.RangeError, match="512 is out of range"):
+        gb.ops.run("embedding_backward", table, tokens, table.new_ones(700, 8), device=device)
+        gb.synchronize()
+
+
 @pytest.mark.parametrize("scale", [1, 1e15, 1e-12])
 def test_adamw_follows_pytorch(device, place, scale):
     weight = torch.randn(35, 31, device=place).T

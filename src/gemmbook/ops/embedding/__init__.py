@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gemmbook.compiler.sources import KERNELS
 from gemmbook.ops import validation
 from gemmbook.ops.call import dispatch
 from gemmbook.ops.convention import Convention
@@ -14,11 +15,17 @@ from gemmbook.ops.spec import ForwardCall, Options, Sizes, Spec, rounded
 from gemmbook.ops.steps import Step
 from gemmbook.plan import packing
 from gemmbook.plan.elements import FLOAT32, FLOATS, arithmetic_types, integer_name
-from gemmbook.plan.launches import RANGE_REPORT, Call, Plan
-from gemmbook.plan.operands import View
+from gemmbook.plan.launches import RANGE_REPORT, Arguments, Call, Plan
+from gemmbook.plan.operands import View, ceil_div
+from gemmbook.plan.variants import Variant, read_constants
 from gemmbook.runtime import range_errors
 from gemmbook.runtime.arrays import Layout
 from gemmbook.runtime.device import Device
+
+_SORT = KERNELS / "embedding" / "sort_places.cu"
+_FEW_TOKENS = 128  # a warp looks through so many in less time than a sort takes
+_MOST_SORTED = 2**31 - 2**12  # places are 32-bit numbers
+_VALUES = 16  # that a thread of sorted.cu holds of each row
 
 
 def _launch(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None:
@@ -31,6 +38,28 @@ def _launch(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None
         args = *operands.with_strides(source, rows), tokens, *sizes, RANGE_REPORT
         grid = (shares.blocks(rows.shape[0]),)
         plan.calls.append(Call(step.variant(types | shares.macros), grid, (shares.threads,), args, main=True))
+
+
+def _launch_sorted(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None:
+    """Very few tokens go to the first step, as do more than the sort can number."""
+    (_, tokens, dy, result), (vocabulary, width, count) = views, sizes
+    if not _FEW_TOKENS < count <= _MOST_SORTED:
+        return _launch(plan, EmbeddingBackward.ladder[0], views, sizes)
+    dy, tokens = operands.read(plan, dy), packing.dense(plan, tokens)
+    starts, places = (plan.scratch((size,), np.dtype(np.int32)) for size in (vocabulary + 1, count))
+    index = {"INDEX": integer_name(tokens.dtype)}
+    p = read_constants((sort := Variant.of(_SORT, index)).source())
+    args: Arguments = tokens, starts, places, vocabulary, count, RANGE_REPORT
+    plan.calls.append(Call(sort, (ceil_div(starts.size, p["SPAN"]),), (p["THREADS"],), args))
+    pieces = plan.scratch((ceil_div(count, step.constants.PIECE), width), FLOAT32)
+    with operands.written(plan, result) as rows:
+        shares = geometry.warps((dy, rows), _VALUES)
+        macros = arithmetic_types(dy.dtype, rows.dtype) | index | shares.macros
+        args = *operands.with_strides(dy, rows), tokens, starts, places, pieces, vocabulary, width
+        for of_pieces, sums in (1, pieces), (0, rows):
+            grid = (shares.blocks(sums.shape[0] * ceil_div(width, shares.tile)),)
+            variant = step.with_parameters(OF_PIECES=of_pieces).variant(macros)
+            plan.calls.append(Call(variant, grid, (shares.threads,), args, main=True))
 
 
 class _OfTokens(Spec):
@@ -90,7 +119,18 @@ class EmbeddingBackward(_OfTokens):
     name = "embedding_backward"
     inputs, outputs = {**Embedding.inputs, "dy": "M N"}, {"dtable": "V N"}
     convention = Convention(dtypes=_OfTokens.fixed_types, initial={"dtable": 0.0})
-    ladder = (Step(name, name, "simt", "A warp owns a row, and looks for its token", FLOATS, _launch),)
+    ladder: tuple[Step, ...] = (
+        Step(name, name, "simt", "A warp owns a row, and looks for its token", FLOATS, _launch),
+        Step(
+            name,
+            "sorted",
+            "simt",
+            "A sort finds each token's places",
+            FLOATS,
+            _launch_sorted,
+            flags=("OF_PIECES",),
+        ),
+    )
 
     def reference(self, *inputs: Any) -> Any:
         table, tokens, dy = inputs

@@ -70,11 +70,11 @@ def staying(views: Sequence[View], threads: int, values: int) -> RowGeometry:
     return RowGeometry(threads, lanes, ceil_div(length, lanes * width), width)
 
 
-def warps(views: Sequence[View]) -> RowGeometry:
-    """A warp to a row, which it goes through a tile at a time."""
+def warps(views: Sequence[View], values: int = MOST_VALUES) -> RowGeometry:
+    """A warp to a row, which it goes through a tile at a time. A thread holds at most so many `values`."""
     width, _ = _chunks(views, 1)
     needed = _power_of_two(ceil_div(views[0].shape[-1], _WARP * width))
-    return RowGeometry(128, _WARP, min(needed, MOST_VALUES // width), width)
+    return RowGeometry(128, _WARP, min(needed, values // width), width)
 
 
 def columns(views: Sequence[View]) -> RowGeometry:
