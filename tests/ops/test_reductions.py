@@ -252,6 +252,12 @@ def test_softmax_backward(shape, dtype, device):
     assert_close(softmax_backward(on(device, y), on(device, dy), device=device), truth, dtype, 3e-7)
 
 
+def test_softmax_backward_shares_out_a_few_long_rows(device):
+    x = np.empty((2, 17001), np.float32)
+    assert gb.explain("softmax_backward", x, x).count("PASS=") == 2
+    test_softmax_backward(x.shape, np.float32, device)
+
+
 @GRADIENTS
 def test_layer_norm_backward(shape, dtype, device):
     x, dy = normal(shape, dtype) + dtype(1e5 if dtype is np.float32 else 3), normal(shape, dtype, 1)

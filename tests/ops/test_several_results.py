@@ -145,7 +145,13 @@ def test_a_backward_pass_is_traced_explained_and_timed(pretend_gpu):  # noqa: F8
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kernel", "shape"), [("layer_norm_backward", (300, 133)), ("one_pass", (135, 4100)), ("auto", (2, 8193))]
+    ("kernel", "shape"),
+    [
+        ("layer_norm_backward", (300, 133)),
+        ("one_pass", (135, 4100)),
+        ("one_pass", (2, 8200)),
+        ("auto", (2, 8193)),
+    ],
 )
 def test_layer_norms_gradients_for_rows_that_come_in_turns(kernel, shape, device):
     assert verify("layer_norm_backward", kernel, shape, device=device).ok

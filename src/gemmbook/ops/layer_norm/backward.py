@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from gemmbook.compiler.sources import KERNELS
+from gemmbook.gpus import architecture
+from gemmbook.ops import registry
 from gemmbook.ops.convention import Convention
 from gemmbook.ops.layer_norm.spec import EPS, checked_eps, normalize, normalizing_error, vectors_of
 from gemmbook.ops.rows import RowOp, geometry, operands
@@ -19,10 +21,13 @@ from gemmbook.plan.launches import Call, Plan
 from gemmbook.plan.operands import View, ceil_div
 from gemmbook.plan.variants import Variant
 from gemmbook.runtime.arrays import Layout, as_dtype
+from gemmbook.runtime.device import Device
 
 _BLOCKS_AN_SM = 4  # of column_sums.cu
 _BATCH = 4  # the rows that each of its threads loads at once
-_THREADS, _LONGEST = 512, 8192  # one_pass.cu's block, and the row that its registers hold
+_THREADS = 512  # in one_pass.cu's block
+_VALUES, _MOST_VALUES = 16, 32  # of a row, that each holds with its sums in registers, and in shared memory
+_LONG = 4096  # elements in a row
 _MOMENTS = 4  # the floats in a row's `Moments`
 
 
@@ -40,24 +45,29 @@ def launch_in_two_passes(
     _store_sums(plan, (x, dy), moments, dweight, dbias)
 
 
-def _launch_one_pass(
+def launch_in_one_pass(
     plan: Plan, step: Step, views: Sequence[View], sizes: Sizes, eps: float, **_: Any
 ) -> None:
-    """Rows that are too long for it, and no rows at all, go to the first step."""
+    """Rows that are too long for it, and no rows at all, go to the op's first step."""
     *inputs, dx, dweight, dbias = views
     given, (m, n) = dict(zip(("x", "dy", "weight"), inputs, strict=False)), sizes
-    if not m or n > _LONGEST:
-        return launch_in_two_passes(plan, LayerNormBackward.ladder[0], views, sizes, eps)
+    values = _VALUES if n <= _THREADS * _VALUES else _MOST_VALUES
+    shared_bytes = 0 if values == _VALUES else 2 * 4 * _THREADS * values
+    if not m or n > _THREADS * values or shared_bytes >= architecture(plan.device.arch).max_shared_bytes:
+        return launch_in_two_passes(plan, registry.step(step.op, step.op), views, sizes, eps)
     x, dy = (operands.read(plan, given[name]) for name in ("x", "dy"))
     weight = vectors_of(plan, given, ("weight",), eps)
     with operands.written(plan, dx) as rows:
-        shares = geometry.staying((x, dy, rows, *weight.vectors), _THREADS, _LONGEST // _THREADS)
+        shares = geometry.staying((x, dy, rows, *weight.vectors), _THREADS, values)
         turns = ceil_div(shares.blocks(m), plan.device.multiprocessors)
         blocks = ceil_div(shares.blocks(m), turns)
         parts = [plan.scratch((blocks, n), FLOAT32) for _ in (dweight, dbias)]
+        step = step.with_parameters(
+            SUMS_IN_SHARED=int(shared_bytes > 0), RMS=int(step.op != LayerNormBackward.name)
+        )
         variant = step.variant({**types_of(x), **weight.macros, **shares.macros})
         args = *operands.with_strides(x, dy, rows), m, n, *parts, *weight.vectors, eps
-        plan.calls.append(Call(variant, (blocks,), (_THREADS,), args, main=True))
+        plan.calls.append(Call(variant, (blocks,), (_THREADS,), args, shared_bytes, main=True))
     return _store_sums(plan, parts, None, dweight, dbias)
 
 
@@ -100,12 +110,24 @@ class LayerNormBackward(RowOp):
             launch_in_two_passes,
         ),
         Step(
-            name, "one_pass", "simt", "Blocks stay, and sum the columns as they go", FLOATS, _launch_one_pass
+            name,
+            "one_pass",
+            "simt",
+            "Blocks stay, and sum the columns as they go",
+            FLOATS,
+            launch_in_one_pass,
+            flags=("SUMS_IN_SHARED", "RMS"),
         ),
     )
     convention = Convention(
         dtypes={}, initial={"dweight": 0.0, "dbias": 0.0}
     )  # a kernel may add with atomics
+
+    def untuned(self, device: Device, dtype: np.dtype, sizes: Sizes) -> Step:
+        """With few long rows to a block, `one_pass` would write more in sums than it saves in reads."""
+        m, n = sizes
+        each = m / device.multiprocessors
+        return self.ladder[n < _LONG or each > (1 if n <= _THREADS * _VALUES else 3)]
 
     def options(self, eps: float = EPS, sums_dtype: Any = None) -> Options:
         dtype = None if sums_dtype is None else as_dtype(sums_dtype)

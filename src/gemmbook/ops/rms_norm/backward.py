@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,33 @@ from gemmbook.plan.launches import Plan
 from gemmbook.plan.operands import View
 from gemmbook.runtime.arrays import Layout
 
+_ONE_PASS = LayerNormBackward.ladder[1]
 
-def _launch(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes, eps: float, **_: Any) -> None:
-    no_bias = plan.scratch(views[-1].shape, views[-1].dtype)
-    launch_in_two_passes(plan, step, [*views, no_bias], sizes, eps)
+
+def _without_bias(step: Step) -> Step:
+    """A layer norm's launchers store the bias's gradient too. Here it goes to scratch."""
+
+    def launch(plan: Plan, given: Step, views: Sequence[View], sizes: Sizes, **options: Any) -> None:
+        step.launcher(plan, given, [*views, plan.scratch(views[-1].shape, views[-1].dtype)], sizes, **options)
+
+    return replace(step, launcher=launch)
 
 
 class RmsNormBackward(LayerNormBackward):
     name = "rms_norm_backward"
     outputs = {"dx": "M N", "dweight": "N"}
     ladder = (
-        Step(name, name, "simt", "Each row's scale and dx, and then the columns' sums", FLOATS, _launch),
+        _without_bias(
+            Step(
+                name,
+                name,
+                "simt",
+                "Each row's scale and dx, and then the columns' sums",
+                FLOATS,
+                launch_in_two_passes,
+            )
+        ),
+        _without_bias(replace(_ONE_PASS, op=name, folder=_ONE_PASS.path.parent)),
     )
     convention = Convention(dtypes={}, initial={"dweight": 0.0})
 

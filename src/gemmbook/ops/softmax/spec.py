@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmbook.ops.rows import Normalization, RowOp, operands
+from gemmbook.ops.rows import Normalization, RowOp, geometry, operands
 from gemmbook.ops.rows.launch import (
     SPACE,
     SUPPORT,
@@ -16,18 +16,21 @@ from gemmbook.ops.rows.launch import (
     launch_looping,
     launch_plain,
     launch_split,
+    types_of,
 )
 from gemmbook.ops.spec import ForwardCall, Sizes, rounded
 from gemmbook.ops.steps import Step
 from gemmbook.ops.triton_steps import triton_call
-from gemmbook.plan.elements import FLOATS
-from gemmbook.plan.launches import Plan
-from gemmbook.plan.operands import View
+from gemmbook.plan.elements import FLOAT32, FLOATS
+from gemmbook.plan.launches import Call, Plan
+from gemmbook.plan.operands import View, ceil_div
 
 _step = partial(Step, "softmax", family="simt", dtypes=FLOATS)
 _plain = partial(_step, launcher=launch_plain, space={"THREADS": (64, 128, 256, 512, 1024)})
 
 _LONGEST_BLOCK = 16384
+_FEW_ROWS = 0.5  # for each multiprocessor
+_WORTH_SHARING = 16384  # one block gets through a shorter row in less time than two launches take
 
 
 def _launch_triton(plan: Plan, step: Step, x: View, y: View, extras: Extras) -> None:
@@ -85,14 +88,30 @@ class Softmax(Normalization):
 def _launch_backward(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None:
     y, dy = (operands.read(plan, view) for view in views[:2])
     with operands.written(plan, views[2]) as dx:
-        launch_looping(plan, step.variant, (y, dy, dx), Extras(), main=True, most_threads=1024)
+        (m, n), matrices, sms = sizes, (y, dy, dx), plan.device.multiprocessors
+        if m > _FEW_ROWS * sms or n <= _WORTH_SHARING:  # there are no parts, and dx fills their place
+            return launch_looping(plan, step.variant, matrices, Extras(), dx, main=True, most_threads=1024)
+        shares = geometry.tiles(matrices, loads=2, block=256)
+        parts = plan.scratch((m, min(ceil_div(n, shares.tile), shares.threads)), FLOAT32)
+        args = *operands.with_strides(*matrices), m, n, parts
+        for number in 1, 2:
+            variant = step.with_parameters(PASS=number).variant(types_of(y) | shares.macros)
+            plan.calls.append(Call(variant, parts.shape, (shares.threads,), args, main=True))
 
 
 class SoftmaxBackward(RowOp):
     name = "softmax_backward"
     inputs, outputs = {"y": "M N", "dy": "M N"}, {"dx": "M N"}
     ladder = (
-        Step(name, name, "simt", "A dot product along each row, from registers", FLOATS, _launch_backward),
+        Step(
+            name,
+            name,
+            "simt",
+            "A dot product along each row, from registers",
+            FLOATS,
+            _launch_backward,
+            flags=("PASS",),
+        ),
     )
 
     def reference(self, *inputs: Any) -> Any:
