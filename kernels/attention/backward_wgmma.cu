@@ -14,9 +14,10 @@ backward_wgmma(
     const __grid_constant__ TensorMap own_qk, const __grid_constant__ TensorMap own_ov,
     const __grid_constant__ TensorMap other_qk, const __grid_constant__ TensorMap other_ov,
     const __grid_constant__ TensorMap dQK, const __grid_constant__ TensorMap dV,
-    const __grid_constant__ Attention p, const __grid_constant__ Backward g, const __grid_constant__ JobOrder order) {
+    const __grid_constant__ Attention p, const __grid_constant__ Backward g, const __grid_constant__ JobOrder order,
+    const __grid_constant__ TensorMap mask) {
   extern __shared__ Block::Shared shared[];
-  Block block{shared[0], p, g, order};
+  Block block{shared[0], p, g, order, mask};
   auto& own = block.own;
   auto& other = block.other;
   block.run({own_qk, own_ov, other_qk, other_ov}, OF_KEYS && SUMS_QK, [&] {
@@ -32,7 +33,7 @@ backward_wgmma(
         if constexpr (SUMS_QK) block.start_dots(ds, own.front().ov, other.front().ov);  // dP = dO V^T
         auto lse = block.term(0), delta = block.term(1);
         wgmma_wait<SUMS_QK>(), pin(weights);
-        to_weights(weights, lse, walk, walk.row + 16 * block.warp, head, other0);
+        block.weigh(weights, lse, walk, head, other0);
 
         if constexpr (SUMS_V) {
           to_operand(rounded_weights, weights);

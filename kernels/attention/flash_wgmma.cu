@@ -11,9 +11,9 @@ extern "C" __global__ void __launch_bounds__(Block::THREADS, 1)
 flash_wgmma(
     const __grid_constant__ TensorMap Q, const __grid_constant__ TensorMap K,
     const __grid_constant__ TensorMap V, const __grid_constant__ TensorMap O,
-    const __grid_constant__ Attention p, const __grid_constant__ Jobs jobs) {
+    const __grid_constant__ Attention p, const __grid_constant__ Jobs jobs, const __grid_constant__ TensorMap mask) {
   extern __shared__ Block::Shared shared[];
-  Block block{shared[0], p, jobs};
+  Block block{shared[0], p, jobs, mask};
   block.run(Q, K, V, [&] {
     block.for_each_tile([&](QueryTile t, int steps) {
       FragmentSoftmax softmax;

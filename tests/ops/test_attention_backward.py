@@ -91,6 +91,20 @@ def test_a_mask_of_numbers(device):
     check(device, inputs, mask=mask)
 
 
+@pytest.mark.parametrize(("shape", "width"), [((2, 150, 264), 64), ((261,), 128)])
+def test_a_16_bit_mask_of_numbers(shape, width, device):
+    inputs, mask = arrays(150, shape[-1], width, heads=(2, 1)), random_mask(*shape, dtype=FLOAT16)
+    mask[..., 130] = -np.inf
+    hidden = np.arange(shape[-1])[None] == 130
+    check(
+        device,
+        inputs,
+        mask=mask,
+        causal=width == 128,
+        given=spoiled(inputs, hidden) if width == 128 else None,
+    )
+
+
 @pytest.mark.parametrize("dtype", [FLOAT32, BFLOAT16])
 def test_extreme_scales(dtype, device):
     q, k, v = arrays(9, 20, dtype=np.float64)
@@ -136,8 +150,8 @@ def test_any_shape_on_a_few_persistent_blocks(queries, keys, group, causal, bloc
 
 def test_a_large_group_is_shared_out_among_blocks(device):
     skip_unless_runnable(gb.step("attention_backward", "backward_wgmma"), device)
-    inputs = arrays(130, 140, 40, heads=(12, 2), batch=2)
-    saved = inputs[0], np.zeros((2, 12, 130), FLOAT32), inputs[0]
+    inputs = arrays(130, 140, 40, heads=(14, 2), batch=2)
+    saved = inputs[0], np.zeros((2, 14, 130), FLOAT32), inputs[0]
     assert "sum_shares" in launches(*inputs, *saved, op="attention_backward")
     check(device, inputs, causal=True)
 

@@ -116,6 +116,23 @@ def test_a_mask_of_numbers_is_added_to_the_scaled_scores(kernel, device):
         check(device, inputs, kernel, mask=mask, scale=scale)
 
 
+@pytest.mark.parametrize(
+    ("shape", "width", "causal"), [((2, 200, 392), 64, False), ((200, 389), 128, True), ((392,), 256, False)]
+)
+def test_a_16_bit_mask_is_copied_a_step_ahead(shape, width, causal, device):
+    skip_unless_runnable(gb.step("attention", "flash_pingpong"), device)
+    inputs, mask = arrays(200, shape[-1], width, heads=(2, 1)), random_mask(*shape, dtype=FLOAT16)
+    mask[..., 130] = -np.inf
+    if len(shape) > 1:
+        mask[..., 3, :] = mask[..., 150, :300] = -np.inf
+    assert ("pack_rows" in launches(*inputs, mask=mask)) == (shape[-1] % 8 > 0)
+    check(device, inputs, mask=mask, causal=causal)
+    got = run(
+        "attention", device, spoiled(inputs, np.arange(shape[-1])[None] == 130), mask=mask, causal=causal
+    )
+    assert_right(got, inputs, mask=mask, causal=causal)
+
+
 @given(st.data())
 @settings(max_examples=6)
 def test_any_mask_that_broadcasts_with_any_length_and_window(data):

@@ -21,6 +21,22 @@ struct QueryTerm {
   }
 };
 
+// Zero the weights that lie past the end, in the future or before the window.
+template <bool OF_KEYS, int BM, int BN>
+__device__ inline void hide_past_edges(float (&scores)[BN / 2], const Walk<OF_KEYS, BM, BN>& walk, int row, int other) {
+  using Own = Side<OF_KEYS>;
+  const Attention& p = walk.p;
+  if (walk.is_inside(row, other)) return;
+  int upper = row + threadIdx.x % 32 / 4, left = other + threadIdx.x % 4 * 2;
+  int begin[2] = {Own::begin(p, upper) - left, Own::begin(p, upper + 8) - left};
+  int end[2] = {Own::end(p, upper) - left, Own::end(p, upper + 8) - left};
+#pragma unroll
+  for (int i = 0; i < BN / 2; i++) {
+    int col = i / 4 * 8 + i % 2;  // a query past the last needs no test, since its L is infinite
+    if (((OF_KEYS || BOUNDED) && col < begin[i / 2 % 2]) || ((!OF_KEYS || BOUNDED) && col >= end[i / 2 % 2])) scores[i] = 0.0f;
+  }
+}
+
 // Turn the q·k of own rows from `row` on, and of other rows from `other` on, into P.
 template <bool OF_KEYS, int BM, int BN>
 __device__ inline void to_weights(float (&scores)[BN / 2], const QueryTerm<OF_KEYS>& lse, const Walk<OF_KEYS, BM, BN>& walk,
@@ -35,7 +51,7 @@ __device__ inline void to_weights(float (&scores)[BN / 2], const QueryTerm<OF_KE
       scores[i] = bias == minus_infinity() ? 0.0f : weight;
     }
   };
-  bool inside = Own::begin(p, row + 15) <= other && other + BN <= Own::end(p, row);  // nowhere near an edge
+  bool inside = walk.is_inside(row, other);
   if constexpr (ADDS_MASK) {
     if (inside) weigh([&](int own, int even, bool odd) { return walk.mask_bias(own, other_head, even, odd); });
     else weigh([&](int own, int even, bool odd) { return walk.bias(own, other_head, even + odd); });
@@ -50,14 +66,7 @@ __device__ inline void to_weights(float (&scores)[BN / 2], const QueryTerm<OF_KE
   }
 
   weigh([](int, int, bool) { return 0.0f; });
-  if (inside) return;
-  int begin[2] = {Own::begin(p, upper) - left, Own::begin(p, upper + 8) - left};
-  int end[2] = {Own::end(p, upper) - left, Own::end(p, upper + 8) - left};
-#pragma unroll
-  for (int i = 0; i < BN / 2; i++) {
-    int col = i / 4 * 8 + i % 2;  // a query past the last needs no test, since its L is infinite
-    if (((OF_KEYS || BOUNDED) && col < begin[i / 2 % 2]) || ((!OF_KEYS || BOUNDED) && col >= end[i / 2 % 2])) scores[i] = 0.0f;
-  }
+  hide_past_edges(scores, walk, row, other);
 }
 
 // Turn dP into dS.

@@ -107,6 +107,9 @@ struct Walk {
   __device__ bool ends_head(int other) const { return other == begin + (steps - 1) * BN; }
   __device__ bool is_last(int other_head, int other) const { return ends_head(other) && other_head == first_head + heads - 1; }
 
+  // Whether 16 own rows, and a step's other rows, are nowhere near an edge.
+  __device__ bool is_inside(int own, int other) const { return Own::begin(p, own + 15) <= other && other + BN <= Own::end(p, own); }
+
   __device__ RowTerms terms(const Backward& g, int other_head) const { return g.terms(p, batch, OF_KEYS ? other_head : head); }
 
   // Attention's `paired_mask_bias` and `bias`, for a row of each side.

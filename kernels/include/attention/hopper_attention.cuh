@@ -6,6 +6,7 @@
 #include "head_tile.cuh"
 #include "jobs.cuh"
 #include "softmax_parts.cuh"
+#include "staged_mask.cuh"
 #include "../gemm/ring.cuh"
 #include "../gemm/staging.cuh"
 
@@ -70,7 +71,7 @@ template <int D, int BM, int BN, int STAGES, int DV = D>
 struct HopperAttention {
   static_assert(BM == 128 || (BM == 192 && D == 64 && BN <= 128), "BM is 128, or 192 if the other tiles are small");
   static constexpr int CONSUMERS = BM / 64, THREADS = 128 * (CONSUMERS + 1);
-  static constexpr int BUFFERS = DV == 64 ? 1 : 2;  // for a warp's results. A wider head leaves in two turns
+  static constexpr int BUFFERS = DV == 64 && !STAGES_MASK ? 1 : 2;  // for a warp's results. A wider head leaves in two turns
   static constexpr int OTHER_BYTES = 2 * STAGES * BN * (D + DV) + 2 * BM * BUFFERS * PANEL;
   static constexpr int Q_STAGES = OTHER_BYTES + 4 * BM * D <= 226 * 1024 ? 2 : 1;  // with two, the next queries come early
   static constexpr int BARRIERS = Q_STAGES + 2 * STAGES;
@@ -80,25 +81,27 @@ struct HopperAttention {
     HeadTile<BN, D> k[STAGES];
     HeadTile<BN, DV> v[STAGES];
     StagingBuffer staging[BM / 16][BUFFERS];
-    Mbarrier full[BARRIERS], empty[BARRIERS];
+    Mbarrier full[BARRIERS], empty[BARRIERS], mask_landed[BM / 16];
     int suspect[BM / 16];  // whether a warp may have stored a row that is not finite. Only its first lane uses this
   };
 
   Shared& shared;
   const Attention& call;
   const Jobs& jobs;
+  const TensorMap& mask_map;
   int warp = warp_index();
   Queue<HeadTile<BN, D>, STAGES> k{shared.k, shared.full, shared.empty};
   Queue<HeadTile<BN, DV>, STAGES> v{shared.v, shared.full + STAGES, shared.empty + STAGES};
   Queue<HeadTile<BM, D>, Q_STAGES> q{shared.q, shared.full + 2 * STAGES, shared.empty + 2 * STAGES};
   Attention p = call;  // for the present tile's sequence
   int key0 = 0;        // the present tile's first key
-  int share = 0;
+  int share = 0, last_step = 0;
+  StagedMask<BN> mask{mask_map, shared.staging[warp % (BM / 16)], shared.mask_landed[warp % (BM / 16)]};
 
   // Call `visit(tile, steps)` for each of this block's tiles of queries. It sees `steps` tiles of keys.
   // Under lengths, those are placed to end on the last key, so that whatever lies past it is never loaded.
   template <class Visit>
-  __device__ void for_each_tile(Visit visit) {
+  __device__ void for_each_job(Visit visit) {
     jobs.order.for_each([&](int batch, int head, int kv_head, int tile) {
       p = call.of_sequence(batch);
       if (SPLIT) share = tile % jobs.shares, tile /= jobs.shares;
@@ -109,9 +112,20 @@ struct HopperAttention {
     });
   }
 
+  // The same for a consumer, which may have a mask to fetch.
+  template <class Visit>
+  __device__ void for_each_tile(Visit visit) {
+    for_each_job([&](QueryTile t, int steps) {
+      if constexpr (STAGES_MASK) last_step = steps - 1, mask.wait_for_room(), fetch_mask(t, 0);
+      visit(t, steps);
+    });
+  }
+  __device__ void fetch_mask(QueryTile t, int step) const { mask.fetch(p, t.batch, t.head, t.row + 16 * warp, step * BN); }
+
   // The last warpgroup feeds the others, which run `consume`.
   template <class Consume>
   __device__ void run(const TensorMap& Q, const TensorMap& K, const TensorMap& V, Consume consume) {
+    if (STAGES_MASK && threadIdx.x < BM / 16) shared.mask_landed[threadIdx.x].init(1), publish_mbarriers();
     if (threadIdx.x < BARRIERS) {
       shared.full[threadIdx.x].init(1), shared.empty[threadIdx.x].init(4 * CONSUMERS);
       publish_mbarriers();
@@ -123,7 +137,7 @@ struct HopperAttention {
     if (warp / 4 == CONSUMERS) {
       lower_registers<CONSUMERS == 2 ? 40 : 32>();
       if (threadIdx.x % 128 == 0)
-        for_each_tile([&](QueryTile t, int steps) {
+        for_each_job([&](QueryTile t, int steps) {
           k.push(K, t.batch, t.kv_head, key0);
           q.push(Q, t.batch, t.head, t.row);
 #pragma unroll 1
@@ -147,7 +161,7 @@ struct HopperAttention {
     asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
     asm volatile("fence.proxy.async;" ::: "memory");
     __syncwarp();
-    for_each_tile([&](QueryTile t, int) {
+    for_each_job([&](QueryTile t, int) {
       int first = t.row + 16 * warp;
 #pragma unroll 1
       for (t.row = first; t.row < min(first + 16, p.queries); t.row++) mend_row<DV>(jobs.arrays, p, t, threadIdx.x % 32);
@@ -181,8 +195,13 @@ struct HopperAttention {
 
   // From the scores of key tile `step` to its weights, in place.
   template <class Softmax>
-  __device__ void weigh(Softmax& softmax, float (&scores)[BN / 2], QueryTile t, int step) const {
-    softmax.mask(scores, p, t, t.row + 16 * warp, key0 + step * BN);
+  __device__ void weigh(Softmax& softmax, float (&scores)[BN / 2], QueryTile t, int step) {
+    if constexpr (STAGES_MASK) {
+      softmax.add(scores, mask, p, t.row + 16 * warp, step * BN);
+      if (step < last_step) fetch_mask(t, step + 1);
+    } else {
+      softmax.mask(scores, p, t, t.row + 16 * warp, key0 + step * BN);
+    }
     softmax.weigh(scores, p.scale);
     pin(scores);
   }

@@ -46,34 +46,56 @@ struct HopperGradient {
     OwnTile own[OWN_STAGES];
     OtherTile other[STAGES];
     StagingBuffer staging[BM / 16][BUFFERS];
-    Mbarrier full[BARRIERS], empty[BARRIERS];
+    Mbarrier full[BARRIERS], empty[BARRIERS], mask_landed[BM / 16];
   };
 
   Shared& shared;
   const Attention& call;
   const Backward& g;
   const JobOrder& order;
+  const TensorMap& mask_map;
   int warp = warp_index(), result_head = 0;
   Queue<OtherTile, STAGES> other{shared.other, shared.full, shared.empty};
   Queue<OwnTile, OWN_STAGES> own{shared.own, shared.full + STAGES, shared.empty + STAGES};
+  StagedMask<BN, OF_KEYS> mask{mask_map, shared.staging[warp % (BM / 16)], shared.mask_landed[warp % (BM / 16)]};
+  static_assert(!STAGES_MASK || BUFFERS >= 2, "a mask of numbers needs two buffers");
 
   // Call `visit(walk)` for each of this block's tiles. With few heads of keys, the host has several jobs share each one's group.
   // Every share then has a head of its own in the results, and sum_shares.cu adds those up.
   template <class Visit>
-  __device__ void for_each_tile(Visit visit) {
+  __device__ void for_each_job(Visit visit) {
     order.for_each([&](int batch, int share, int head, int tile) {
       Tour walk(call, batch, head, (OF_KEYS ? order.tiles - 1 - tile : tile) * BM);
-      if (OF_KEYS) walk.heads /= order.group.value, walk.first_head = share * walk.heads;
-      else if (BOUNDED) walk.begin = walk.p.seen_by(walk.row + BM - 1) - walk.steps * BN;  // no key past the length is loaded
+      if (OF_KEYS) {
+        unsigned first = share * call.group, end = first + call.group;
+        order.group.take(first), order.group.take(end);  // the shares differ by one head at most
+        walk.first_head = first, walk.heads = end - first;
+      } else if (BOUNDED) {
+        walk.begin = walk.p.seen_by(walk.row + BM - 1) - walk.steps * BN;  // no key past the length is loaded
+      }
       result_head = share;
       visit(walk);
     });
+  }
+
+  // The same for a consumer, which may have a mask to fetch.
+  template <class Visit>
+  __device__ void for_each_tile(Visit visit) {
+    for_each_job([&](const Tour& walk) {
+      if (STAGES_MASK && walk.steps > 0) mask.wait_for_room(), fetch_mask(walk, walk.first_head, walk.begin);
+      visit(walk);
+    });
+  }
+  __device__ void fetch_mask(const Tour& walk, int other_head, int other) const {
+    if constexpr (OF_KEYS) mask.fetch(walk.p, walk.batch, other_head, other, walk.row + 16 * warp);
+    else mask.fetch(walk.p, walk.batch, walk.head, walk.row + 16 * warp, other);
   }
 
   // The last warpgroup feeds the others, which run `consume`. No pass needs another's results. So only the first waits for the
   // kernel before it. A later one starts on each SM as that comes free, and waits at its end, so that what follows it waits for all.
   template <class Consume>
   __device__ void run(GradientMaps maps, bool is_first_pass, Consume consume) {
+    if (STAGES_MASK && threadIdx.x < BM / 16) shared.mask_landed[threadIdx.x].init(1), publish_mbarriers();
     if (threadIdx.x < BARRIERS) {
       shared.full[threadIdx.x].init(threadIdx.x < STAGES ? OtherTile::COPIES : OwnTile::COPIES);
       shared.empty[threadIdx.x].init(4 * CONSUMERS);
@@ -86,7 +108,7 @@ struct HopperGradient {
 
     if (warp / 4 == CONSUMERS) {
       lower_registers<CONSUMERS == 2 ? 24 : 32>();
-      if (threadIdx.x % 128 == 0) for_each_tile([&](const Tour& walk) { produce(maps, walk); });
+      if (threadIdx.x % 128 == 0) for_each_job([&](const Tour& walk) { produce(maps, walk); });
     } else {
       raise_registers<CONSUMERS == 2 ? 240 : 160>();
       consume();
@@ -119,6 +141,19 @@ struct HopperGradient {
 #pragma unroll
     for (int d = 0; d < D; d += 16) wgmma_any_width<K_MAJOR, K_MAJOR>(acc, a.descriptor(warp / 4 * 64, d), b.descriptor(0, d), d > 0);
     wgmma_commit();
+  }
+
+  // From a step's q·k to its weights, in place.
+  __device__ void weigh(float (&scores)[BN / 2], const QueryTerm<OF_KEYS>& lse, const Tour& walk, int head, int other) {
+    int row = walk.row + 16 * warp;
+    if constexpr (STAGES_MASK) {
+      mask.for_each([&](int i, float bias) { scores[i] = weight_of(walk.p, scores[i], lse[i], bias); });
+      bool ends_head = walk.ends_head(other);
+      if (!walk.is_last(head, other)) fetch_mask(walk, head + ends_head, ends_head ? walk.begin : other + BN);
+      hide_past_edges(scores, walk, row, other);
+    } else {
+      to_weights(scores, lse, walk, row, head, other);
+    }
   }
 
   // Start sums += factors b, as one wgmma group.

@@ -32,6 +32,7 @@ class Heads:
     mask: View | None = None  # with four axes, of which any may have one element
     lse: View | None = None
     bits: View | None = None  # see `with_bits`
+    stages_mask: bool = False  # the kernel reads it through staged_mask.cuh
     unit: float = 1.0  # the scale that a score still lacks when the kernel takes its maximum
     late_scale: float = 1.0  # a further factor, applied once the maximum has been subtracted
     lowest_m: float = -FLOAT_MAX  # a row whose maximum is no higher is computed again, by the slow path
@@ -90,7 +91,9 @@ class Heads:
         if self.mask:
             macros["MASK"] = "bool" if self.mask.dtype == bool else cuda_name(self.mask.dtype)
             macros["MASK_BY_QUERY"], macros["MASK_BY_KEY"] = (int(s != 0) for s in steps_of(self.mask)[2:])
-        if self.mask and self.adds_mask and "BOUNDED" not in macros and _has_pairs(self.mask):
+        if self.stages_mask:
+            macros["STAGES_MASK"] = 1
+        elif self.mask and self.adds_mask and "BOUNDED" not in macros and _has_pairs(self.mask):
             macros["MASK_PAIRS"] = 1
         return macros
 

@@ -54,7 +54,7 @@ def query_order(heads: Heads, rows: int, keys: int, blocks: int) -> JobOrder:
     begins = np.maximum(first_sees - heads.window, 0) if heads.window else 0
     steps = ceil_div(np.maximum(ends - begins, 1), keys)
     head_bytes = 2 * heads.reach * (heads.width + heads.value_width) // heads.group
-    return _best_order(steps + _START, heads.count, head_bytes, blocks)
+    return _best_order(steps[None] + _START, heads.count, head_bytes, blocks)
 
 
 def key_order(heads: Heads, rows: int, queries: int, blocks: int, shares: int = 1) -> JobOrder:
@@ -62,31 +62,36 @@ def key_order(heads: Heads, rows: int, queries: int, blocks: int, shares: int = 
 
     Each tile is so many `shares`, among which its group's heads are divided.
     """
-    group = heads.group // shares
+    in_share = np.diff(np.arange(shares + 1) * heads.group // shares)
     first_seen_by = np.arange(0, heads.keys, rows)[::-1] - heads.first_sees + 1
     ends = (
         np.minimum(first_seen_by + rows - 1 + heads.window, heads.queries) if heads.window else heads.queries
     )
     steps = ceil_div(np.maximum(ends - np.maximum(first_seen_by, 0), 0), queries)
-    head_bytes = 2 * heads.queries * (heads.width + heads.value_width) * group
-    return _best_order(steps * group + _START, heads.count // group, head_bytes, blocks)
+    head_bytes = 2 * heads.queries * (heads.width + heads.value_width)  # a job reads one head at a time
+    count = heads.count // heads.group * shares
+    return _best_order(np.outer(in_share, steps) + _START, count, head_bytes, blocks)
 
 
 def _best_order(costs: np.ndarray, count: int, head_bytes: int, blocks: int) -> JobOrder:
-    """`costs` has the work in each of a head's tiles, from the shortest. They all read its `head_bytes`."""
-    tiles, longest_first = len(costs), costs[::-1]
-    if costs[0] == costs[-1]:
-        return JobOrder(count, tiles, False, 0, ceil_div(count * tiles, blocks) * costs[0])
-    pairs = longest_first[: ceil_div(tiles, 2)].copy()
-    pairs[tiles % 2 :] += costs[: tiles // 2]
+    """A row of `costs` has the work in each of a head's tiles, from the shortest.
+
+    The `count` heads take those rows in turn. All of a head's tiles read its `head_bytes`.
+    """
+    tiles, paired = costs.shape[1], bool(costs[0, 0] != costs[0, -1])
     if count * tiles > _MOST_SIMULATED:
-        return JobOrder(count, tiles, True, 0, count * costs.sum() / blocks)
+        return JobOrder(count, tiles, paired, 0, count * tiles * costs.mean() / blocks)
+    costs = np.resize(costs, (count, tiles))
+    early = longest_first = costs[:, ::-1]
+    if paired:
+        early = longest_first[:, : ceil_div(tiles, 2)].copy()
+        early[:, tiles % 2 :] += costs[:, : tiles // 2]
 
     def simulated(last_heads: int) -> JobOrder:
-        jobs = np.concatenate([np.tile(pairs, count - last_heads), longest_first.repeat(last_heads)])
+        jobs = np.concatenate([early[: count - last_heads], longest_first[count - last_heads :].T], axis=None)
         rounds = np.concatenate([jobs, np.zeros(-len(jobs) % (2 * blocks))]).reshape(-1, 2, blocks).sum(0)
-        return JobOrder(count, tiles, True, last_heads, (rounds[0] + rounds[1, ::-1]).max())
+        return JobOrder(count, tiles, paired, last_heads, (rounds[0] + rounds[1, ::-1]).max())
 
-    most = min(count, max(_L2_SHARE // max(head_bytes, 1), 1), ceil_div(6 * blocks, tiles))
+    most = min(count, max(_L2_SHARE // max(head_bytes, 1), 1), ceil_div(6 * blocks, tiles)) * paired
     orders = map(simulated, sorted({most * n // _TRIED for n in range(_TRIED + 1)}))
     return min(orders, key=lambda order: order.time)

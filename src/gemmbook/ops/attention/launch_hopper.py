@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gemmbook.gpus import architecture
-from gemmbook.ops.attention.heads import Heads, has_aligned_rows
+from gemmbook.ops.attention.heads import Heads, has_aligned_rows, steps_of
 from gemmbook.ops.attention.jobs import query_order
 from gemmbook.ops.attention.launch import (
     MOST_PARTS,
@@ -18,8 +18,9 @@ from gemmbook.ops.attention.launch import (
 )
 from gemmbook.ops.matmul.launch import PANEL
 from gemmbook.ops.steps import Step
+from gemmbook.plan import packing
 from gemmbook.plan.launches import Arguments, Call, Mapped, Plan, Pointing
-from gemmbook.plan.operands import View, ceil_div
+from gemmbook.plan.operands import View, ceil_div, round_up
 
 _MERGING = 6  # the steps that a split must save, to pay for its second launch
 _GAIN = 1.15  # an H100 gets through narrow queries this much faster with BM = 192
@@ -30,17 +31,33 @@ def suits_tma(view: View) -> bool:
     return has_aligned_rows(view) and all(0 < stride < 2**39 for stride in steps)
 
 
-def mapped(view: View, rows: int) -> Mapped:
+def mapped(view: View, rows: int, cols: int = PANEL) -> Mapped:
     """An axis of one element may have any stride, and TMA checks it all the same."""
-    strides = [
-        s if size > 1 else view.shape[3] for size, s in zip(view.shape[:3], view.strides, strict=False)
-    ]
-    return Mapped.of(replace(view, strides=(*strides, 1)), (1, 1, rows, PANEL))
+    strides = [stride or round_up(view.shape[3], 8) for stride in steps_of(view)[:3]]
+    return Mapped.of(replace(view, strides=(*strides, 1)), (1, 1, rows, cols), swizzle=2 * cols)
 
 
-def _shared_bytes(step: Step, q_stages: int) -> int:
+def with_staged_mask(plan: Plan, step: Step, heads: Heads) -> Heads:
+    """Ready a mask of 16-bit numbers for staged_mask.cuh. Under lengths or a window, steps are unaligned."""
+    mask, fits = heads.mask, step.constants.BN <= 2 * PANEL and "BOUNDED" not in heads.macros
+    if not (mask and fits and mask.dtype.itemsize == 2 and mask.size and mask.shape[3] > 1):
+        return heads
+    return replace(
+        heads, mask=mask if suits_tma(mask) else packing.pack_rows(plan, [mask])[0], stages_mask=True
+    )
+
+
+def mask_map(heads: Heads, queries: int, keys: int) -> Mapped | np.ndarray:
+    """For a warp's box of so many of each. A kernel that does not stage the mask gets a blank map."""
+    if not (heads.mask and heads.stages_mask):
+        return np.zeros(128, np.uint8)
+    return mapped(heads.mask, queries if heads.mask.shape[2] > 1 else 1, keys)
+
+
+def _shared_bytes(step: Step, heads: Heads, q_stages: int) -> int:
     p = step.constants
-    return 2 * (q_stages * p.BM * p.D + p.STAGES * p.BN * (p.D + p.DV) + p.BM * min(p.DV, 128)) + 1024
+    staging = 128 if heads.stages_mask else min(p.DV, 128)
+    return 2 * (q_stages * p.BM * p.D + p.STAGES * p.BN * (p.D + p.DV) + p.BM * staging) + 1024
 
 
 def _shares(heads: Heads, rows: int, keys: int, sms: int) -> int:
@@ -54,8 +71,9 @@ def _launch(plan: Plan, step: Step, heads: Heads, may_split: bool = False) -> No
     sms, chosen = plan.device.multiprocessors, len(step.overrides) > 1
     step = step.with_parameters(DV=LAUNCHER.limits.padded(heads.value_width))
     p, most = step.constants, architecture(plan.device.arch).max_shared_bytes
+    heads = with_staged_mask(plan, step, heads)
     if p.D > 128:  # wide heads get fewer keys in a tile, so that they fit
-        step = unless_set(step, BN=96 if _shared_bytes(step.with_parameters(BN=96), 1) <= most else 64)
+        step = unless_set(step, BN=96 if _shared_bytes(step.with_parameters(BN=96), heads, 1) <= most else 64)
     p = step.constants
     order, shares = query_order(heads, p.BM, p.BN, sms), _shares(heads, p.BM, p.BN, sms) if may_split else 1
     parts, macros = None, heads.macros
@@ -70,7 +88,8 @@ def _launch(plan: Plan, step: Step, heads: Heads, may_split: bool = False) -> No
     fields = [0] * 2 * len(pointers) + order.fields(heads.q.shape[1], heads.group) + [shares]
     maps = map(mapped, heads.views, (p.BM, p.BN, p.BN, 16))
     args: Arguments = *maps, heads.with_bits(plan).encode(), Pointing(pointers, np.array(fields, np.uint32))
-    shared_bytes = _shared_bytes(step, 2 if _shared_bytes(step, 2) <= most else 1)
+    args += (mask_map(heads, 16, PANEL),)
+    shared_bytes = _shared_bytes(step, heads, 2 if _shared_bytes(step, heads, 2) <= most else 1)
     grid, block = (min(order.jobs, sms),), (2 * p.BM + 128,)
     plan.calls.append(Call(step.variant(macros), grid, block, args, shared_bytes, True))
     if parts:  # whose maxima are not yet scaled

@@ -13,7 +13,14 @@ from gemmbook.ops.attention.launch_backward import (
     both_sides,
     for_each_side,
 )
-from gemmbook.ops.attention.launch_hopper import WIDTHS_ON_HOPPER, mapped, suits_tma
+from gemmbook.ops.attention.launch_hopper import (
+    WIDTHS_ON_HOPPER,
+    mapped,
+    mask_map,
+    suits_tma,
+    with_staged_mask,
+)
+from gemmbook.ops.matmul.launch import PANEL
 from gemmbook.ops.steps import Step
 from gemmbook.plan.elements import arithmetic_types
 from gemmbook.plan.launches import Call, Plan, Pointing
@@ -21,8 +28,11 @@ from gemmbook.plan.operands import View, ceil_div, round_up
 from gemmbook.plan.variants import Variant
 
 _SUM = KERNELS / "support" / "sum_shares.cu"
-_SUMMING = 4  # the steps that the launches which add up shares take, besides one for each round of jobs
-_MOST_ROUNDS = 4  # of jobs, after a group has been shared out
+_SUMMING, _SUMMING_A_ROUND = (
+    4,
+    2,
+)  # the steps that adding up the shares takes, and more for each round of jobs
+_MOST_ROUNDS = 12  # of jobs, after a group has been shared out
 
 
 def _steps(step: Step) -> list[Step]:
@@ -42,10 +52,13 @@ def _steps(step: Step) -> list[Step]:
 def _shares(heads: Heads, rows: int, queries: int, sms: int) -> int:
     """Among how many jobs to divide a group's heads, so that a few heads of keys can still fill the GPU."""
     tiles = heads.count // heads.group * ceil_div(heads.keys, rows)
-    choices = [n for n in range(2, min(heads.group, _MOST_ROUNDS * sms // tiles) + 1) if heads.group % n == 0]
+    even = {
+        ceil_div(heads.group, most) for most in range(1, heads.group)
+    }  # the fewest for each largest share
+    choices = [shares for shares in sorted(even) if tiles * shares <= _MOST_ROUNDS * sms]
 
     def time(shares: int) -> float:
-        summing = _SUMMING + ceil_div(tiles * shares, sms) if shares > 1 else 0
+        summing = _SUMMING + _SUMMING_A_ROUND * tiles * shares / sms if shares > 1 else 0
         return key_order(heads, rows, queries, sms, shares).time + summing
 
     return min([1, *choices], key=time) if choices else 1
@@ -59,6 +72,8 @@ def _sum(shares: View, sums: View, backward: Pointing) -> Call:
 
 
 def _passes(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
+    if (heads := with_staged_mask(plan, step, heads)).stages_mask:
+        step = step.with_parameters(BUFFERS=2)
     sms, steps, problems = plan.device.multiprocessors, _steps(step), for_each_side(plan, heads)
     shares, of_keys = _shares(heads, steps[0].constants.BM, steps[0].constants.BN, sms), [g.dk, g.dv]
     if shares > 1:
@@ -75,7 +90,8 @@ def _passes(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
             views, order = (heads.q, g.do, heads.k, heads.v, g.dq, g.dq), query_order(heads, p.BM, p.BN, sms)
         maps = map(mapped, views, (p.BM, p.BM, p.BN, p.BN, 16, 16))
         fields = order.fields(views[-1].shape[1], shares if p.OF_KEYS else 1)
-        args = *maps, problems[p.OF_KEYS], backward, np.array(fields, np.uint32)
+        mask = mask_map(heads, p.BN, 16) if p.OF_KEYS else mask_map(heads, 16, PANEL)
+        args = *maps, problems[p.OF_KEYS], backward, np.array(fields, np.uint32), mask
         own_bytes = 4 * p.BM * p.D + round_up(8 * p.BM, 1024) * (not p.OF_KEYS)
         other_bytes = 4 * p.BN * p.D + round_up(8 * p.BN, 1024) * p.OF_KEYS
         shared_bytes = p.OWN_STAGES * own_bytes + p.STAGES * other_bytes + 128 * p.BM * p.BUFFERS + 1024
