@@ -57,7 +57,8 @@ def forward(function, inputs):
 
 
 def backward(function, inputs):
-    inputs = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
+    """Only the first three inputs have gradients. A fourth is attention's mask."""
+    inputs = [x.detach().requires_grad_(x.is_floating_point() and n < 3) for n, x in enumerate(inputs)]
     result, leaves = function(*inputs), [x for x in inputs if x.requires_grad]
     dy = torch.randn(result.shape, device="cuda", generator=torch.Generator("cuda").manual_seed(0))
     return partial(torch.autograd.grad, result, leaves, dy.to(result.dtype), retain_graph=True)

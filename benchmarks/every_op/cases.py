@@ -126,10 +126,10 @@ def matrix(m, n, vectors=0, dtype=HALF):
     return normal(m, n, dtype=dtype), *(normal(n) for _ in range(vectors))
 
 
-def rows(low, high, vectors=0):
+def rows(low, high, vectors=0, most=2**26):
     def draw(sizes):
         n = sizes.between(low, high, sizes.choice((1, 8, 128)))
-        m = max(sizes.between(2**19, 2**26) // n, 1)
+        m = max(sizes.between(2**19, most) // n, 1)
         return label(m, n), partial(matrix, m, n, vectors)
 
     return draw
@@ -157,19 +157,30 @@ def prefill(*widths):
 
 def grouped(sizes):
     count, length, width = sizes.between(1, 4), sizes.between(512, 8192), sizes.choice((64, 128))
-    groups, group = sizes.choice([(8, 2), (8, 4), (4, 7), (2, 8), (2, 16)])
+    groups, group = sizes.choice([(8, 2), (8, 4), (4, 7), (2, 8), (2, 16), (8, 5), (2, 6), (1, 8)])
     text = f"{count}×{groups} groups of {group} heads, length {length}, width {width}"
     return text, partial(heads, count, groups, group, length, length, width)
 
 
-def masked(sizes):
-    count, length, width = sizes.between(1, 8), sizes.between(512, 4096, 8), sizes.choice((64, 128))
-    shape = sizes.choice([(count, 1, 1, length), (count, 1, length, length)])
+def masked(numeric):
+    """The mask hides a fifth of the keys. A `numeric` one adds to the others, and may differ by head."""
 
-    def make():
-        return *heads(count, 12, 1, length, length, width), torch.rand(shape, device="cuda") < 0.8
+    def draw(sizes):
+        count, length, width = sizes.between(1, 8), sizes.between(512, 4096, 8), sizes.choice((64, 128))
+        shapes = [(count, 1, 1, length), (count, 1, length, length), (1, 12, length, length)]
+        shape = sizes.choice(shapes[: 2 + numeric])
 
-    return f"{label(count, 12, length, width)}, mask {label(*shape)}", make
+        def make():
+            seen = torch.rand(shape, device="cuda") < 0.8
+            mask = normal(*shape).where(seen, -torch.inf) if numeric else seen
+            return *heads(count, 12, 1, length, length, width), mask
+
+        return f"{label(count, 12, length, width)}, mask {label(*shape)}", make
+
+    def ours(q, k, v, mask):
+        return gb.attention(q, k, v, mask=mask)
+
+    return Work(ours, (functional.scaled_dot_product_attention,), draw, has_gradient=True)
 
 
 def decode(sizes):
@@ -269,13 +280,18 @@ def classes(sizes):
     return label(m, n), partial(classified, m, n)
 
 
-def looked_up(vocabulary, width, count):
-    return normal(vocabulary, width), torch.randint(vocabulary, (count,), device="cuda")
+def looked_up(vocabulary, width, count, spread="even"):
+    """In text, the n-th commonest token's chance goes as 1 / n. Padded text is half one token."""
+    chance = torch.rand(count, device="cuda")
+    tokens = (vocabulary * chance if spread == "even" else vocabulary**chance - 1).long() % vocabulary
+    tokens[count // 2 if spread == "padded text" else count :] = vocabulary - 1
+    return normal(vocabulary, width), tokens
 
 
 def tables(sizes):
     shape = sizes.between(8000, 130_000), sizes.between(512, 2048, 64), sizes.between(1024, 32768)
-    return f"{shape[2]} rows of {label(*shape[:2])}", partial(looked_up, *shape)
+    spread = sizes.choice(("even", "text", "padded text"))
+    return f"{shape[2]} rows of {label(*shape[:2])}, {spread}", partial(looked_up, *shape, spread)
 
 
 def parameters(sizes):
@@ -309,6 +325,14 @@ def transposed(x):
     return x.T.contiguous()
 
 
+def their_softmax(x):
+    return torch.softmax(x, dim=-1)
+
+
+def their_layer_norm(x, weight, bias):
+    return functional.layer_norm(x, weight.shape, weight, bias)
+
+
 LAYERS = product(lambda sizes: sizes.layer(4e11))
 FLOAT_LAYERS = product(lambda sizes: sizes.layer(1e11), dtype=torch.float32)
 SMALL_MATRIX, SMALL_FLOATS = partial(matrix, 16, 768), partial(operands, 128, 128, 128, dtype=torch.float32)
@@ -338,10 +362,13 @@ WORK = {
     "copy": Work(gb.copy, (torch.clone,), rows(64, 16384), SMALL_MATRIX),
     "transpose": Work(gb.transpose, (transposed,), rows(64, 16384), SMALL_MATRIX),
     "transpose, thin": Work(gb.transpose, (transposed,), thin),
-    "softmax": Work(gb.softmax, (partial(torch.softmax, dim=-1),), rows(32, 200_000), SMALL_MATRIX, True),
+    "softmax": Work(gb.softmax, (their_softmax,), rows(32, 200_000), SMALL_MATRIX, True),
+    "softmax, long rows": Work(
+        gb.softmax, (their_softmax,), rows(16384, 300_000, most=2**23), has_gradient=True),
     "layer_norm": Work(
-        gb.layer_norm, (lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias),),
-        rows(256, 16384, vectors=2), partial(matrix, 16, 768, 2), True),
+        gb.layer_norm, (their_layer_norm,), rows(256, 16384, vectors=2), partial(matrix, 16, 768, 2), True),
+    "layer_norm, long rows": Work(
+        gb.layer_norm, (their_layer_norm,), rows(8192, 32768, vectors=2), has_gradient=True),
     "rms_norm": Work(
         gb.rms_norm, (lambda x, weight: functional.rms_norm(x, weight.shape, weight, 1e-6),),
         rows(64, 65536, vectors=1), partial(matrix, 16, 768, 1), True),
@@ -363,8 +390,7 @@ WORK = {
     "attention, wide": attention(prefill(192, 256, 256), causal=True),
     "attention, one query": attention(decode, has_gradient=False),
     "attention, grouped": attention(grouped, causal=True),
-    "attention, masked": Work(
-        lambda q, k, v, mask: gb.attention(q, k, v, mask=mask), (functional.scaled_dot_product_attention,),
-        masked, has_gradient=True),
+    "attention, masked": masked(numeric=False),
+    "attention, numeric mask": masked(numeric=True),
 }
 # fmt: on
