@@ -137,7 +137,8 @@ def _quoted(lines: list[str], line: int | None) -> str:
     """The line, and up to three more over which an `asm` statement's instructions run on."""
     if not line or line > len(lines) or not lines[line - 1].strip():
         return ""
-    more = takewhile(_INSTRUCTIONS.match, lines[line : line + 3]) if _ASM.search(lines[line - 1]) else ()
+    is_asm = _ASM.search(lines[line - 1]) or _INSTRUCTIONS.fullmatch(lines[line - 1].rstrip())
+    more = takewhile(_INSTRUCTIONS.match, lines[line : line + 3]) if is_asm else ()
     numbered = enumerate([lines[line - 1], *more], line)
     return "".join(f"\n  {number:>4} | {text.strip()}" for number, text in numbered)
 

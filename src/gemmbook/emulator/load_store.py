@@ -298,7 +298,7 @@ def _check_shared_update(m: Batch, request: Request, width: int, stamp: int, rea
     if region.marks:
         for lane, position in request.each():
             if reads and undefined.bits_in(region, position, min(width, 8)):
-                raise undefined.refusal(m, lane, undefined.origin_in(region, position, 1), undefined.UPDATES)
+                undefined.refuse(m, lane, undefined.origin_in(region, position, 1), undefined.UPDATES)
         _define(request, width)
 
 

@@ -216,19 +216,25 @@ class Machine(Batch):
             self.executable.instructions,
             dict(Scheduler.of(self).waiting(self, parked=True)),
         )
-        # Lanes at a barrier are often just waiting for those that are stuck at an mbarrier.
-        stuck = sorted(
-            parked,
-            key=lambda pc: (instructions[pc].parts[0] != "mbarrier", not instructions[pc].joins_warp, pc),
-        )
-        diverged = instructions[stuck[0]].joins_warp and self.checks_divergence
-        waits = []
-        for pc in reversed(stuck[:4]):
+
+        def explained(pc: int) -> str:
             self.instruction = instructions[pc]
             self.select(parked[pc])
+            return instructions[pc].explain_wait(self)
+
+        def rank(pc: int) -> tuple[bool, bool, bool, int]:
+            """Lanes at a barrier are often just waiting for those that are stuck at an mbarrier."""
+            ins = instructions[pc]
+            return "Likely mistake" not in explained(pc), ins.parts[0] != "mbarrier", not ins.joins_warp, pc
+
+        stuck = sorted(parked, key=rank)
+        diverged = instructions[stuck[0]].joins_warp and self.checks_divergence
+        waits = []
+        for pc in reversed(stuck[:5]):
+            reason = explained(pc)
             block, thread = self.position(self.first())
             who = f"On line {self.instruction.line}, thread {thread} of block {block}"
-            waits.append(f"{'This thread' if pc == stuck[0] else who} {instructions[pc].explain_wait(self)}")
+            waits.append(f"{'This thread' if pc == stuck[0] else who} {reason}")
         return self.fault(
             "divergence" if diverged else "hang",
             "\n".join(["Deadlock: every thread that is left is waiting.", *waits[::-1]]),

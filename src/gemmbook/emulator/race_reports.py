@@ -40,6 +40,10 @@ _EARLY_REFILL = (
     "a stage is refilled while still in use: it is released by a plain arrival and not by tcgen05.commit, "
     "or the producer does not wait for its release."
 )
+_SECOND_LOAD = (
+    "a stage is refilled while still in use: the producer does not wait for its release, or waits for the "
+    "wrong stage or parity. Or two loads' boxes overlap."
+)
 
 
 @dataclass
@@ -135,6 +139,8 @@ def race(m: Batch, region: Region, conflict: Conflict) -> KernelFault:
         other, advice = _BACKGROUND[kind]
         if conflict.instruction.parts[0] == "tcgen05":
             other, advice = f"a tcgen05.{conflict.instruction.parts[1]}", _EARLY_REFILL
+        elif kind == Agent.BULK_LOAD and conflict.writes and "bulk" in m.instruction.parts:
+            advice = _SECOND_LOAD
         verb = "writing" if conflict.did == "wrote" else "reading"
         problem = f"{other} from line {conflict.line} may still be {verb}"
     quote = m.launch.quote(conflict.line) if conflict.line != m.instruction.line else ""
@@ -247,11 +253,22 @@ def _global_advice(m: Batch, conflict: Conflict, across_blocks: bool) -> str:
 
 def unwritten(m: Batch, region: Region, lane: int, position: int) -> KernelFault:
     """The fault for a read of a byte that nothing wrote."""
+    advice = (
+        "part of a tile is never filled, as when threads past the edge skip their store or return early "
+        "instead of storing zero."
+    )
+    opcodes = {".".join(ins.parts[:2]) for ins in m.launch.liveness.instructions}
+    if m.instruction.parts[0] == "tcgen05":
+        advice = (
+            "a descriptor does not fit its tile, in its address, offsets or swizzle, or in the instruction's "
+            "M or N. Or part of the tile is never filled, or there is no wait for its load."
+        )
+    elif "tcgen05.ld" in opcodes and "tcgen05.alloc" not in opcodes:
+        advice = "the kernel has no tcgen05.alloc, which would store the address of its tensor memory."
     return m.fault(
         "uninitialized",
         f"It reads {_byte(region, position)}, which nothing has written.\n"
-        "Likely mistake: part of a tile is never filled, as when threads past the edge skip their store or "
-        "return early instead of storing zero. Shared memory does not start as zeros.",
+        f"Likely mistake: {advice} Shared memory does not start as zeros.",
         lane,
     )
 

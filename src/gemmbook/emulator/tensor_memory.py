@@ -151,7 +151,7 @@ class TensorMemory(Record):
         if kind & WRITES:
             for column in range(first, first + count):
                 self.written[column] |= bands
-        else:
+        elif kind & BY_PIPELINE:
             self.require_written(m, lane, bands, first, count)
         own = self._of_kind(lane >> 5, kind)
         if not own:
@@ -167,6 +167,13 @@ class TensorMemory(Record):
             raise reports.unallocated(m, lane, first, count, self.block, self.allocated)
         is_certain = _has_heard(m, lane, self.lanes[unit] >> 5, stamp >> _PC_BITS) or not m.checks_races
         raise reports.freed(m, lane, first, count, self.lanes[unit] >> 5, stamp & _PC, is_certain)
+
+    @native
+    def is_written(self, bands: int, first: int, count: int) -> bool:
+        missing = 0
+        for column in range(first, first + count):
+            missing |= bands & ~self.written[column]
+        return not missing
 
     @native
     def require_written(self, m: Batch, lane: int, bands: int, first: int, count: int) -> None:

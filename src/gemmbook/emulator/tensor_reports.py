@@ -98,21 +98,29 @@ def freed(m: Batch, lane: int, first: int, count: int, warp: int, pc: int, is_ce
 
 @host
 def note_unwritten(m: Batch, lane: int, first: int, count: int, bands: int, column: int) -> None:
-    """It is held back, since a later write may show it to be a race."""
-    advice = "the address is wrong, or the columns are read before the product that should fill them."
-    if m.instruction.parts[1] == "mma":
-        advice = (
-            "the first tcgen05.mma of a tile adds to its accumulator, or the address of an input is wrong. "
-            "Scales need a copy in each quarter of the lanes."
-        )
+    """For a product. The fault is held back, since a later write may show it to be a race."""
     m.has_unwritten_read = True
     m.unwritten_read = m.fault(
         "uninitialized",
         f"It reads {_columns(first, count)} of tensor memory, but nothing has written column {column} of "
-        f"lane {16 * ((bands & -bands).bit_length() - 1)}.\nLikely mistake: {advice} Tensor memory does "
-        "not start as zeros.",
+        f"lane {16 * ((bands & -bands).bit_length() - 1)}.\nLikely mistake: the first tcgen05.mma of a tile "
+        "adds to its accumulator, or an input is not at its address. Tensor memory does not start as zeros.",
         lane,
     )
+
+
+@host
+def note_unwritten_load(m: Batch, lane: int, pc: int) -> None:
+    """Likewise, once the current instruction has made use of what the load at `pc` gave."""
+    user, m.instruction, m.has_unwritten_read = m.instruction, m.code[pc], True
+    m.unwritten_read = m.fault(
+        "uninitialized",
+        f"It loads tensor memory that nothing has written, and line {user.line} uses the value.\nLikely "
+        "mistake: the address is wrong, or no product has filled these columns. With M = 64, a product on "
+        "one block fills only 16 of each warp's 32 lanes. Tensor memory does not start as zeros.",
+        lane,
+    )
+    m.instruction = user
 
 
 @host

@@ -13,12 +13,13 @@ from gemmbook.emulator.jit.values import copy, fill
 from gemmbook.emulator.lanes import FULL
 from gemmbook.emulator.regions import LOCAL, Region
 from gemmbook.emulator.storage import zeros
+from gemmbook.emulator.tensor_reports import note_unwritten_load
 from gemmbook.errors import KernelFault
 
 # An origin says why a value is undefined. From the bottom it has a cause; whether the value has only been
 # copied, and so may be padding; 1 + the pc that first computed with it; 1 + the pc that put it in shared
 # memory; and the thread of the cluster that did that.
-VARIABLE, LOCAL_ARRAY, ABSENT, UNNAMED = range(1, 5)
+VARIABLE, LOCAL_ARRAY, ABSENT, UNNAMED, TENSOR_MEMORY = range(1, 6)
 COPIED = 8
 _USED, _STORED, _STORER = 4, 26, 48
 _PC_MASK = (1 << _STORED - _USED) - 1
@@ -211,8 +212,17 @@ def copy_marks(region: Region, target: int, source: int, size: int) -> None:
             (region.origins + (target >> 2)).copy(region.origins + (source >> 2), size + 3 >> 2)
 
 
+@native
+def refuse(m: Batch, lane: int, origin: int, action: int) -> None:
+    """A load from tensor memory may only have come too soon. Its fault waits to see if a race follows."""
+    if origin % COPIED != TENSOR_MEMORY:
+        raise _refusal(m, lane, origin, action)
+    if not m.has_unwritten_read:
+        note_unwritten_load(m, lane, (origin >> _USED & _PC_MASK) - 1)
+
+
 @host
-def refusal(m: Batch, lane: int, origin: int, action: int) -> KernelFault:
+def _refusal(m: Batch, lane: int, origin: int, action: int) -> KernelFault:
     """The fault for a lane that does something which matters with an undefined value."""
     does = ("takes an address from", "stores", "branches on", "updates", f"gives `{m.instruction.parts[0]}`")[
         action

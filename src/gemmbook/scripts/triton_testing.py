@@ -6,11 +6,13 @@ from importlib import import_module
 from typing import Any
 
 from triton import testing
+from triton._C.libtriton import nvidia
 
 from gemmbook.frontends import emulation
 from gemmbook.frontends.languages import replaced
 from gemmbook.frontends.triton.driver import Driver
 from gemmbook.scripts import clock
+from gemmbook.scripts.triton_blas import CublasLt
 
 
 def do_bench(
@@ -44,6 +46,7 @@ def hooked() -> Iterator[None]:
             (testing, "do_bench_cudagraph", _do_bench_in_a_graph),
             (testing, "do_bench_cudagraph_proton", _do_bench_in_a_graph),
             (testing, "get_dram_gbps", lambda device=None: emulation.current().card.memory_bandwidth / 1e9),
+            (nvidia.cublas, "CublasLt", CublasLt),
             (Driver, "get_active_torch_device", lambda _: import_module("torch").device("cuda", 0)),
         ]:
             stack.enter_context(replaced(owner, name, value))

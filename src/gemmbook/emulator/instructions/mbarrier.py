@@ -331,8 +331,13 @@ def _explain(m: Batch, space: int, address: Place) -> str:
     state = f"has had {barrier.expected - barrier.pending} of {barrier.expected} arrivals"
     if barrier.bytes_pending:
         state += f" and {barrier.describe_bytes()}"
+    advice = " Are its counts of arrivals and bytes right, and the parity waited for?"
+    if barrier.phase and not m.ordering.knows(m.first(), barrier.agent, barrier.completed[barrier.agent] - 1):
+        advice = (
+            f"\nLikely mistake: it waits for the wrong parity, since phase {barrier.phase - 1} has ended and "
+            "it has not waited for that. Or the barrier is let run a phase ahead of it."
+        )
     return (
         f"waits on {_name(barrier.region, barrier.position)} (initialized on line "
-        f"{barrier.initialized_in.line}), whose phase {barrier.phase} {state}. Are its counts of arrivals "
-        "and bytes right, and the parity waited for?"
+        f"{barrier.initialized_in.line}), whose phase {barrier.phase} {state}.{advice}"
     )

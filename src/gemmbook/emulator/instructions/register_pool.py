@@ -1,7 +1,7 @@
 """`setmaxnreg`. A block's pool has the registers that it was launched with, not the multiprocessor's."""
 
 from gemmbook.emulator.batch import Batch, Part
-from gemmbook.emulator.datatypes import WARP
+from gemmbook.emulator.datatypes import WARP, round_up
 from gemmbook.emulator.decode import Instruction, decoder
 from gemmbook.emulator.instructions.control import nothing
 from gemmbook.emulator.jit import Code, I64s, inline, native
@@ -17,6 +17,7 @@ class _Pool(Part):
 
     def __init__(self, m: Batch) -> None:
         launched = 0 if "'setmaxnreg' ignored" in m.launch.warnings else m.launch.registers or 0
+        launched = round_up(launched, 8)  # they are handed out in eights
         super().__init__(m, launched=launched, given_up=zeros(m.most_warps))
 
     @native

@@ -12,6 +12,7 @@ from gemmbook.emulator.datatypes import U32, WARP
 from gemmbook.emulator.decode import Instruction, decoder
 from gemmbook.emulator.instructions.control import nothing
 from gemmbook.emulator.instructions.fragments import finish_together, require_whole_warps
+from gemmbook.emulator.instructions.undefined_rules import results
 from gemmbook.emulator.jit import Code, U8s, U32s, host, inline, native
 from gemmbook.emulator.jit.values import lowest_bit
 from gemmbook.emulator.lanes import FULL
@@ -21,6 +22,7 @@ from gemmbook.emulator.regions import SPACES
 from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.tensor_memory import BAND, COLUMNS, LANES, TensorMemories, tensor_memory
 from gemmbook.emulator.tensor_reports import LOADS, STORES, UNIT
+from gemmbook.emulator.undefined import TENSOR_MEMORY, Undefined, arising
 
 # The lane and the column of thread t's register r, from the instruction's address.
 SHAPES: dict[str, Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]] = {
@@ -175,6 +177,19 @@ def _wrong_lanes(m: Batch, lane: int, top: int, height: int) -> Exception:
 
 
 @native
+def _follow_undefined(m: Batch, ins: StaticInstruction, warp: int, written: U8s, first_cell: int) -> None:
+    """Right kernels load cells that nothing wrote, and then drop the values."""
+    undefined = Undefined.of(m)
+    for entry in results(ins):
+        offsets = ins.numbers + (_CELLS + (entry.row - 1) * WARP)
+        undefined.define(entry.number, warp, FULL)
+        for thread in range(WARP):
+            cell = first_cell + offsets[thread]
+            if not written[cell % COLUMNS] >> cell // (COLUMNS * BAND) & 1:
+                undefined.put(m, entry.number, warp * WARP + thread, -1, arising(m, TENSOR_MEMORY))
+
+
+@native
 def _move(m: Batch, ins: StaticInstruction, lane: int, address: int) -> None:
     """The registers are the operands after the first."""
     form, warp, top, left = ins.numbers, lane >> 5, address >> 16, address & 0xFFFF
@@ -187,6 +202,9 @@ def _move(m: Batch, ins: StaticInstruction, lane: int, address: int) -> None:
     memory.access(m, lane, form[_KIND], bands, left, form[_WIDTH])
     if form[_SECOND_HALF]:
         memory.access(m, lane, form[_KIND], bands, left + form[_SECOND_HALF], form[_WIDTH])
+    if form[_KIND] == LOADS:
+        if Undefined.of(m).has_doubts or not memory.is_written(bands, left, form[_SECOND_HALF] + form[_WIDTH]):
+            _follow_undefined(m, ins, warp, memory.written, top * COLUMNS + left)
     cells, words, is_packed = memory.cells + (top * COLUMNS + left), U32s.at(m.values.start), form[_IS_PACKED]
     for register in range(form[_REGISTERS]):
         place, offsets = word_operand(1 + register).at(m, ins), form + (_CELLS + register * WARP)

@@ -103,7 +103,7 @@ def _is_folded(ins: Instruction) -> bool:
 def _is_source(ins: Instruction) -> bool:
     if ins.parts[0] == "ld":
         return ins.kernel.stack_bytes > 0 and ins.space in ("local", "param", "generic")
-    return ins.parts[0] == "shfl" or _is_folded(ins)
+    return ins.parts[0] == "shfl" or ins.parts[:2] == ("tcgen05", "ld") or _is_folded(ins)
 
 
 def _reached(instructions: Sequence[Instruction], unset: Sequence[int], sources: set[int]) -> set[int]:
@@ -140,6 +140,8 @@ def _rule_for(ins: Instruction) -> tuple[Code | None, int]:
     family, types = ins.parts[0], ins.types
     integers = set(types) <= set(INTEGERS)
     if family in ("shfl", "watch"):  # one knows best where its values come from, and one only shows a value
+        return None, 0
+    if ins.parts[:2] == ("tcgen05", "ld"):  # as does this
         return None, 0
     if _is_folded(ins):
         return rules.folded, 0

@@ -27,7 +27,7 @@ from gemmbook.emulator.undefined import (
     bits_in,
     computed,
     origin_in,
-    refusal,
+    refuse,
 )
 
 HEADER = 4
@@ -117,7 +117,7 @@ def _refuse(m: Batch, entry: Entry, action: int) -> None:
     for warp, mask in m.executing():
         if doubt.within(warp) & mask:
             lane = first_lane(warp, doubt.within(warp) & mask)
-            raise refusal(m, lane, doubt.origin_at(lane), ADDRESSES if entry.is_address else action)
+            refuse(m, lane, doubt.origin_at(lane), ADDRESSES if entry.is_address else action)
 
 
 @native
@@ -361,4 +361,4 @@ def storing(m: Batch, ins: StaticInstruction) -> None:
                     position = request.position + request.relative[index] + (entry.row - 1) * size
                     Undefined.of(m).write(m, region, lane, position, size, bits, origin)
                 elif not origin & COPIED or (not may_be_padding and _is_wholly_undefined(m, ins, lane, size)):
-                    raise refusal(m, lane, origin, STORES)
+                    refuse(m, lane, origin, STORES)
