@@ -157,6 +157,8 @@ def find(m: Batch, access: Access, address: int, lane: int) -> None:
         space, within = LOCAL, address - WINDOWS["local"]
     if space == CLUSTER and 0 < within >> RANK_SHIFT <= m.cluster_size:
         rank, within = (within >> RANK_SHIFT) - 1, within % (1 << RANK_SHIFT)
+    if space == SHARED and within >> RANK_SHIFT == m.block_of[lane >> 5] % m.cluster_size + 1:
+        within %= 1 << RANK_SHIFT  # a block's own part of the cluster's memory is also plain shared memory
     if space == PARAM:
         within = whole_address(address)
     region = m.local

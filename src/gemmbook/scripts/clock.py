@@ -28,8 +28,14 @@ class Clock:
 
     def tell(self) -> None:
         """Called before the script is given a time."""
-        if not self._has_told:
-            self._has_told = True
+        if self._has_told:
+            return
+        self._has_told = True
+        if not emulation.current().card.is_timed:
+            print(
+                "There is no estimate for a B200, so this script's GPU times mean nothing.", file=sys.stderr
+            )
+        else:
             print(
                 "Every time that this script takes of GPU work is an estimate for an "
                 f"{emulation.current().gpu.upper()}, and not a measurement. A library's own operators are "
@@ -43,7 +49,8 @@ class Clock:
             print("A benchmark's larger kernels are only estimated, and leave no results.", file=sys.stderr)
 
     def add_operator(self, nbytes: int, flops: float = 0, tensor_core_bytes: int | None = None) -> None:
-        self.seconds += emulation.current().card.operator_seconds(nbytes, flops, tensor_core_bytes)
+        card = emulation.current().card
+        self.seconds += card.operator_seconds(nbytes, flops, tensor_core_bytes) if card.is_timed else 0
 
     def time(self, function: Callable[[], object]) -> float:
         """The seconds for one call, whose large kernels are not run."""

@@ -40,7 +40,7 @@ class Launches:
             launch.shared_bytes,
             *(_form(x, arrays) for x in args),
         )
-        if now.is_running or self.shows_estimates:
+        if (now.is_running or self.shows_estimates) and emulation.current().card.is_timed:
             now.seconds += self._estimate(key, launch, args)
         if now.is_dry and not trace:
             try:

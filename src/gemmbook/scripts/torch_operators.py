@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from gemmbook.scripts import clock
+from gemmbook.scripts.cublas_products import block_scaled_product
 from gemmbook.scripts.embedded import is_the_scripts
 from gemmbook.scripts.tensors import is_on_gpu, put_on
 
@@ -48,7 +49,17 @@ class Operators(TorchDispatchMode):
                 or "_scalar_dense" in func.__name__
             ):
                 return func(*args, **kwargs)
+            if func is torch.ops.aten._scaled_mm.default and args[2].element_size() == 1:
+                return _block_scaled(*args, **kwargs)
             return (_timed if clock.current().is_running else _computed)(func, args, kwargs, inputs)
+
+
+def _block_scaled(
+    a: Any, b: Any, a_scales: Any, b_scales: Any, bias: Any = None, _: Any = None, dtype: Any = None, *__: Any
+) -> Any:
+    """`torch._scaled_mm` with a scale for each block, which the CPU's lacks."""
+    product = block_scaled_product(a, b.T, a_scales, b_scales)
+    return (product if bias is None else product + bias).to(dtype or a.dtype)
 
 
 def _computed(func: Any, args: Any, kwargs: Any, inputs: list[torch.Tensor]) -> Any:

@@ -12,7 +12,7 @@ from gemmbook.frontends import emulation
 from gemmbook.frontends.languages import replaced
 from gemmbook.frontends.triton.driver import Driver
 from gemmbook.scripts import clock
-from gemmbook.scripts.triton_blas import CublasLt
+from gemmbook.scripts.cublas_products import CublasLt
 
 
 def do_bench(

@@ -33,6 +33,7 @@ def _deliver(m: Batch, lane: int, space: int, address: int, reports_to: int) -> 
     barrier = Mbarriers.of(m).find(m, space, reports_to, lane)
     m.ordering.has_background_work = True
     write_shared(m, lane, space, address, _ANSWER_BYTES, m.values, BACKGROUND | barrier.agent)
+    m.ordering.release(lane >> 5, 1 << (lane & 31), barrier.clock)  # the answer comes after the question
     barrier.receive(m, lane, _ANSWER_BYTES)
 
 

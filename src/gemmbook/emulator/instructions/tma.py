@@ -476,6 +476,8 @@ def _store(ins: Instruction) -> Code:
     reduction = next((part for part in ins.parts if part in _REDUCTIONS), None)
     if "reduce" in ins.parts and not reduction:
         raise NotImplementedError("this reduction")
+    if "cp_mask" in ins.parts:
+        raise NotImplementedError("a mask of bytes")
     kinds, by_rows = tuple(ins.types[:1]) or _MAP_TYPES, _by_rows(ins)
 
     @native

@@ -15,6 +15,7 @@ from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.undefined import ABSENT, UNNAMED, Undefined, arising
 
 _REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
+_MAGNITUDE, _INFINITY = 0x7FFF_FFFF, 0x7F80_0000  # of a float32
 _SOURCE, _OPERAND, _RESULT, _FLAG = range(1, 5)  # a shuffle's rows, after that of its members
 
 
@@ -162,12 +163,16 @@ def match(ins: Instruction) -> Code:
     return run
 
 
+def _in_order(bits: Any) -> Any:
+    """From a float's bits to an integer that sorts as the float does, and back. Both extremes are NaNs."""
+    return bits ^ bits >> 31 & _MAGNITUDE
+
+
 @decoder("redux.sync")
 def reduce(ins: Instruction) -> Code:
-    """One integer from the values of all the lanes in the mask."""
-    dtype = dtype_of(ins.types[0])
-    if dtype.kind == "f":
-        raise NotImplementedError
+    """One number from the values of all the lanes in the mask. Floats are compared as integers."""
+    is_float, of_magnitudes, keeps_nan = (part in ins.parts for part in ("f32", "abs", "NaN"))
+    dtype = S32 if is_float else dtype_of(ins.types[0])
     members, source, result = ins.converge(-1), ins.source(1, dtype), ins.result(0, dtype)
     name, limits = next(part for part in ins.parts if part in _REDUCTIONS), np.iinfo(dtype)
     neutral = {"min": limits.max, "and": -1, "max": limits.min}.get(name, 0)
@@ -176,13 +181,21 @@ def reduce(ins: Instruction) -> Code:
     def run(m: Batch, ins: StaticInstruction) -> None:
         for warp, mask in m.executing():
             values, present, left = source.at(m, ins).read(warp), members.at(m, ins).read(warp) & mask, mask
+            if is_float:
+                is_nan, bits = (
+                    values & _MAGNITUDE > _INFINITY,
+                    values & _MAGNITUDE if of_magnitudes else values,
+                )
+                values = where(is_nan, ~neutral if keeps_nan else neutral, _in_order(bits))
             while left:
                 group = present[(left & -left).bit_length() - 1].astype(np.int64)
                 lanes, total = (
                     (present == group).ballot() & left,
                     where(in_mask(group), values, neutral).reduce(name),
                 )
-                result.at(m, ins).write(warp, splat(total.astype(dtype), WARP), lanes)
+                result.at(m, ins).write(
+                    warp, splat((_in_order(total) if is_float else total).astype(dtype), WARP), lanes
+                )
                 left ^= lanes
             _note_exchange(m, warp, mask)
 

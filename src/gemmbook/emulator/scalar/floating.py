@@ -112,7 +112,9 @@ def _directed(name: str, number: Format, mode: str, *operands: Value) -> Value:
 
 
 @builds(" ".join(_ARITY), FLOATS)
-def arithmetic(op: Opcode) -> Operation:
+def arithmetic(op: Opcode) -> Operation | None:
+    if len(op.types) > 1:
+        return None
     name, number = "fma" if op.name == "mad" else op.name, format_of(op.type)
     mode = op.take("rn", "rz", "rm", "rp") or "rn"
     nearest = _to_nearest(name, number, "ftz" in op.unread)
