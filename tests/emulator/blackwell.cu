@@ -5,7 +5,8 @@
 #define QUOTED(x) TEXT(x)
 #define GROUP ".cta_group::" QUOTED(BLOCKS)
 enum { NONE, NO_WAIT, EARLY_REFILL, WRONG_LANES, FEW_COLUMNS, NO_FREE, ODD_COUNT, BAD_SHAPE, BAD_TYPE,
-       WGMMA_DESCRIPTOR, ADDS_FIRST, NO_FENCE, EARLY_FREE, ALL_ALLOCATE, NO_STORE_WAIT, NEGATED };
+       WGMMA_DESCRIPTOR, ADDS_FIRST, NO_FENCE, EARLY_FREE, ALL_ALLOCATE, NO_STORE_WAIT, NEGATED,
+       LONG_STRIDE, PEER_LEAVES, ONE_FREES };
 
 __device__ unsigned address(const void* p) { return __cvta_generic_to_shared(p); }
 __device__ void meet() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
@@ -46,16 +47,17 @@ __global__ __cluster_dims__(BLOCKS) void product(const half* A, const half* B, f
                    ".multicast::cluster::all.b128 [%0], [%1];" :: "r"(address(answer)), "r"(address(&answered)));
       unsigned form = 1 << 4 | 64 / 8 << 17 | (mistake == BAD_SHAPE ? 32 : 128 * BLOCKS) / 16 << 24;
       form |= (mistake == BAD_TYPE) << 8 | (mistake == NEGATED) << 13;
+      unsigned long long stride = mistake == LONG_STRIDE ? 32ull << 32 : 0;
       for (int k = 0; k < 2; ++k)
         asm volatile("{.reg .pred p; setp.ne.b32 p, %4, 0; tcgen05.mma" GROUP ".kind::f16 [%0], %1, %2, %3, p;}"
-                     :: "r"(base), "l"(describe(a + 128 * k, mistake != WGMMA_DESCRIPTOR)),
+                     :: "r"(base), "l"(describe(a + 128 * k, mistake != WGMMA_DESCRIPTOR) + stride),
                         "l"(describe(b + 128 * k, 1)), "r"(form), "r"(k + (mistake == ADDS_FIRST)));
       asm volatile("tcgen05.commit" GROUP ".mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [%0], %1;"
                    :: "r"(address(&done)), "h"(short(2 * BLOCKS - 1)));
     }
     __syncthreads();
     if (mistake == EARLY_REFILL) fill(a, A, 128);
-    if (mistake == EARLY_FREE) break;
+    if (mistake == EARLY_FREE || (mistake == PEER_LEAVES && rank)) break;
     if (mistake != NO_WAIT) wait(address(&done), turn % 2);
     for (int column = 0; column < 64; ++column) {
       float sum;
@@ -70,7 +72,7 @@ __global__ __cluster_dims__(BLOCKS) void product(const half* A, const half* B, f
                  "@p clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %1, r;}"
                  : "=r"(more), "+r"(first) : "r"(address(answer)) : "memory");
   }
-  meet();
-  if (warp == 0 && mistake != NO_FREE)
+  if (mistake != PEER_LEAVES) meet();
+  if (warp == 0 && mistake != NO_FREE && (mistake != ONE_FREES || !rank))
     asm volatile("tcgen05.dealloc" GROUP ".sync.aligned.b32 %0, %1;" :: "r"(base), "r"(columns));
 }

@@ -57,6 +57,7 @@ def test_the_first_clusters_cancel_the_rest_and_do_their_tiles(blocks):
         ("EARLY_FREE", "race", "tcgen05.dealloc", "It frees columns 0 to 63"),
         ("ALL_ALLOCATE", "hang", "tcgen05.alloc", "already holds 512"),
         ("NO_STORE_WAIT", "race", "tcgen05.mma", "no tcgen05.wait::st"),
+        ("LONG_STRIDE", "out-of-bounds", "tcgen05.mma", "of A gives a tile .* `a`, which has 8,192"),
     ],
 )
 def test_a_mistake_is_named(mistake, kind, line, words):
@@ -64,6 +65,34 @@ def test_a_mistake_is_named(mistake, kind, line, words):
         kernel().launch(1, 128, arguments(mistake), device="emulator")
     assert caught.value.kind == kind
     assert 0 <= caught.value.line - line_of(line) <= 2  # an asm statement has several lines
+
+
+@pytest.mark.parametrize(
+    ("mistake", "kind", "line", "words"),
+    [
+        ("PEER_LEAVES", "race", "tcgen05.mma", "one block of the pair leaves early|each block must wait"),
+        ("ONE_FREES", "leak", "tcgen05.alloc", "one warp in each block"),
+        ("BAD_SHAPE", "out-of-bounds", "tcgen05.mma", "those of the whole pair"),
+    ],
+)
+def test_a_mistake_in_a_pair_is_named(mistake, kind, line, words):
+    with pytest.raises(gb.KernelFault, match=words) as caught:
+        kernel(2).launch(2, 128, arguments(mistake), device="emulator")
+    assert caught.value.kind == kind
+    assert 0 <= caught.value.line - line_of(line) <= 2 or "It frees" in str(caught.value)
+
+
+def test_only_a_b200_runs_tcgen05_and_it_has_no_wgmma():
+    source = f"#define BLOCKS 1 {SOURCE}"
+    assert gb.Kernel(source, "product").program().target == "sm_100a"
+    assert gb.Kernel.from_ptx(kernel().ptx, "product").program().target == "sm_100a"
+    for arch in "sm_90a", "sm_120a":
+        with pytest.raises(gb.CompileError, match=f"not supported on .target '{arch}'"):
+            gb.Kernel(source, "product", arch=arch)
+    hopper = gb.Kernel('__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }', "k")
+    with gb.emulate("b200"), pytest.raises(gb.DeviceError, match="sm_100 lacks"):
+        hopper.launch(1, 128, (), device="emulator")
+    hopper.launch(1, 128, (), device="emulator")
 
 
 def test_a_form_that_no_known_code_has_checked_is_refused():
@@ -90,6 +119,12 @@ def test_a_kernel_for_sm_100a_sees_a_b200():
     )
     gb.Kernel(source, "k", arch="sm_100a").launch(1, 1, (out,), device="emulator")
     assert out == 148
+    plain = gb.Kernel(source, "k")
+    with gb.emulate("b200"):
+        plain.launch(1, 1, (out,), device="emulator")
+    assert out == 148
+    plain.launch(1, 1, (out,), device="emulator")
+    assert out == 132
 
 
 def test_pairs_of_floats_and_extremes_of_three():
@@ -105,3 +140,40 @@ def test_pairs_of_floats_and_extremes_of_three():
     args = x.view(np.uint64), pairs.view(np.uint64), extremes
     gb.Kernel(source, "k", arch="sm_100a").launch(1, 1, args, device="emulator")
     assert (pairs.tolist(), extremes.tolist()) == ([11, -17, -3, -10, 10, -21], [5, -3])
+
+
+def test_mixed_precision_and_reductions_of_floats():
+    source = """__global__ void k(const unsigned short* h, const float* x, float* out) {
+      float v = x[threadIdx.x];
+      asm("add.f32.f16 %0, %1, %2;" : "=f"(out[0]) : "h"(h[0]), "f"(x[0]));
+      asm("fma.rn.f32.bf16 %0, %1, %1, %2;" : "=f"(out[1]) : "h"(h[1]), "f"(x[0]));
+      asm("max.abs.f32 %0, %1, %2, %3;" : "=f"(out[2]) : "f"(x[0]), "f"(x[1]), "f"(x[2]));
+      asm("redux.sync.max.f32 %0, %1, -1;" : "=f"(out[3]) : "f"(v));
+      asm("redux.sync.min.f32 %0, %1, -1;" : "=f"(out[4]) : "f"(v));
+      asm("redux.sync.min.abs.f32 %0, %1, -1;" : "=f"(out[5]) : "f"(v));
+      asm("redux.sync.min.NaN.f32 %0, %1, -1;" : "=f"(out[6]) : "f"(v));
+    }"""
+    x, out = np.float32([-4097.25, *range(-31, -1), np.nan]), np.zeros(7, np.float32)
+    halves = np.uint16([np.float16(1.5).view(np.uint16), 0x4040])  # the second is 3 in bfloat16
+    gb.Kernel(source, "k", arch="sm_100a").launch(1, 32, (halves, x, out), device="emulator")
+    np.testing.assert_array_equal(out, [-4095.75, -4088.25, 4097.25, -2, -4097.25, 2, np.nan])
+
+
+def test_matrices_of_bytes_are_transposed():
+    source = """__global__ void k(const uint4* x, uint2* fragments, uint4* rows) {
+      __shared__ uint4 tile[16];
+      unsigned t = threadIdx.x, row = __cvta_generic_to_shared(tile + t % 16), a, b;
+      if (t < 16) tile[t] = x[t];
+      __syncwarp();
+      asm volatile("ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%0, %1}, [%2];"
+                   : "=r"(a), "=r"(b) : "r"(row) : "memory");
+      fragments[t] = {a, b};
+      asm volatile("stmatrix.sync.aligned.m16n8.x2.trans.shared.b8 [%0], {%1, %2};"
+                   :: "r"(row), "r"(__byte_perm(a, b, 0x5410)), "r"(__byte_perm(a, b, 0x7632)) : "memory");
+      if (t < 16) rows[t] = tile[t];
+    }"""
+    x, (fragments, rows) = np.arange(256, dtype=np.uint8).reshape(16, 16), np.zeros((2, 16, 16), np.uint8)
+    args = [each.view(np.uint32) for each in (x, fragments, rows)]
+    gb.Kernel(source, "k", arch="sm_100a").launch(1, 32, args, device="emulator")
+    assert (fragments.reshape(8, 4, 2, 4).transpose(1, 3, 2, 0).reshape(16, 16) == x).all()
+    assert (rows == x.reshape(4, 2, 2, 16).swapaxes(0, 1).reshape(16, 16)).all()

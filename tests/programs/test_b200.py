@@ -12,7 +12,7 @@ int main() {
   int major;
   cudaGetDeviceProperties(&p, 0);
   cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
-  printf("%d %d\\n", major, p.multiProcessorCount);
+  printf("%d %d %zu\\n", major, p.multiProcessorCount, p.totalGlobalMem >> 30);
   k<<<1, 32>>>();
   cudaDeviceSynchronize();
 }"""
@@ -21,8 +21,11 @@ int main() {
 @pytest.mark.slow
 def test_a_program_sees_a_b200_and_gets_no_estimate(run, tmp_path):
     (path := tmp_path / "leak.cu").write_text(SOURCE)
-    status, out, err = run(path, "--gpu", "b200")
-    assert (status, out) == (1, "10 148\n")
+    status, out, err = run(path, "--device", "emulator")
+    assert (status, out) == (1, "10 148 178\n")
     assert "Leak in k, line 4" in err
-    status, _, err = run(path, "--gpu", "b200", "--estimate")
-    assert status and "no estimate for a B200" in err
+    for options in ("--gpu", "b200"), ():
+        status, _, err = run(path, *options, "--estimate")
+        assert status and "no estimate for a B200" in err
+    status, _, err = run(path, "--gpu", "h100", "--device", "emulator")
+    assert status and "With --gpu b200" in err

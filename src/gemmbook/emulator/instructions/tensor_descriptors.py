@@ -141,6 +141,8 @@ def _product(descriptor: int, parts: tuple[str, ...]) -> Product:
         raise NotImplementedError("saturation, negation or a longer K")
     if m == 64 * blocks and (is_sparse or not sums):
         raise NotImplementedError("scales or sparsity, and 64 rows to a block")
+    if is_sparse and kind == "tf32":
+        raise NotImplementedError("a sparse input in TF32")
     first = _input(kind, names[a], _bits(descriptor, 15, 1), _bits(descriptor, 29, 2))
     second = _input(kind, names[b], _bits(descriptor, 16, 1), d)
     found = Product(descriptor=descriptor, m=m, n=n, a=first, b=second, sums=d if sums else F32)

@@ -202,11 +202,9 @@ def _move(m: Batch, ins: StaticInstruction, lane: int, address: int) -> None:
     memory.access(m, lane, form[_KIND], bands, left, form[_WIDTH])
     if form[_SECOND_HALF]:
         memory.access(m, lane, form[_KIND], bands, left + form[_SECOND_HALF], form[_WIDTH])
-    if form[_KIND] == LOADS:
-        if Undefined.of(m).has_doubts or not memory.is_written(
-            bands, left, form[_SECOND_HALF] + form[_WIDTH]
-        ):
-            _follow_undefined(m, ins, warp, memory.written, top * COLUMNS + left)
+    span = form[_SECOND_HALF] + form[_WIDTH]
+    if form[_KIND] == LOADS and (Undefined.of(m).has_doubts or not memory.is_written(bands, left, span)):
+        _follow_undefined(m, ins, warp, memory.written, top * COLUMNS + left)
     cells, words, is_packed = memory.cells + (top * COLUMNS + left), U32s.at(m.values.start), form[_IS_PACKED]
     for register in range(form[_REGISTERS]):
         place, offsets = word_operand(1 + register).at(m, ins), form + (_CELLS + register * WARP)

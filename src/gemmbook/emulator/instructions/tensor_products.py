@@ -173,25 +173,25 @@ class _Core(Part):
 
     @native
     def _spread(self, m: Batch, memory: TensorMemory) -> None:
-        """Put a sparse A's numbers at their places among zeros. Two bits place each, or each 16 bits of TF32.
+        """Put a sparse A's numbers at their places among zeros. Two bits place each, or each packed pair.
 
         With 8 groups of four places to a row, two rows that are 8 apart share the cells of their two lanes.
         """
         form, stored = self.form, self.spare
-        groups, depth = 8 if form.a.bits >= 16 else 16, form.k // 2
-        address = self.positions_at + form.selector
+        groups, depth = 8 if form.a.bits == 16 else 16, form.k // 2
+        address, together = self.positions_at + form.selector, depth // (2 * groups)
         cells = _cells(m, self.lane, memory, address, WARP, groups // 8, PIPELINE_READS)
         for row in range(LANES):
             staged = self.a + row * _DEPTH
             stored.copy(staged, depth)
             staged.clear(form.k)
             for k in range(depth):
-                slot = k * 2 * groups // depth
+                slot = k // together
                 cell, bit = row * COLUMNS + slot // 16, slot % 16 * 2
                 if groups == 8:
                     cell, bit = (row & ~8 | slot & 8) * COLUMNS, 2 * (row & 8 | slot & 7)
                 place = slot // 2 * 4 + (cells[cell] >> bit & 3)
-                staged[place * depth // (2 * groups) + k % max(depth // (2 * groups), 1)] = stored[k]
+                staged[place * together + k % together] = stored[k]
 
     @inline
     def _scale(self, cells: U32s, quarter: int, row: int, byte: int) -> float:
