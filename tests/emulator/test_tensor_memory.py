@@ -118,7 +118,6 @@ FILL, PRODUCT = "STORE(t, 0); WAIT(st);", DENSE.format("f16")
             f"{FILL} LOAD(x, 0); MEET; out[t] = x; {PRODUCT} AWAIT;",
             "after its last load and tcgen05.wait::ld",
         ),
-        ("STORE(t, 0); LOAD(x, 0); WAIT(ld); out[t] = x;", "no tcgen05.wait::st"),
         (f"LOAD(x, 0); WAIT(ld); out[t] = x; {PRODUCT} AWAIT;", "reads the result with no wait"),
     ],
 )
@@ -128,8 +127,8 @@ def test_a_missing_wait_is_a_race(body, words):
     assert caught.value.kind == "race"
 
 
-def test_using_a_loaded_value_waits_for_it():
-    out = run(f"{FILL} LOAD(x, 0); out[t] = x; MEET; {PRODUCT} AWAIT;")
+def test_a_load_waits_for_its_warps_store_and_a_use_waits_for_the_load():
+    out = run(f"STORE(t, 0); LOAD(x, 0); out[t] = x; MEET; {PRODUCT} AWAIT;")
     assert (out.view(np.uint32).ravel()[:128] == range(128)).all()
 
 

@@ -182,7 +182,7 @@ def _run_batches(executable: Executable, launch: LaunchState, recorded: bool) ->
     may_wait = bool(launch.grid_workspace) or executable.may_wait_for_other_blocks
     if may_wait and launch.blocks <= _resident_blocks(launch):
         large = launch.blocks
-    if executable.cancels_clusters:
+    if executable.cancels_clusters and not may_wait:
         large = min(large, _CLUSTERS_THAT_CANCEL * math.prod(launch.cluster))
     keeps_order = may_wait or executable.shows_its_order or bool(launch.ignore) or launch.history.has_races
     keeps_order |= executable.uses_numpy

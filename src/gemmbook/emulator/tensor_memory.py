@@ -82,7 +82,11 @@ class _Accesses(Record):
             return
         stamp = self.newest(bands, first, count)
         in_flight = stamp > self.settled
-        if stamp and not is_own and not self.is_known(m, lane, kind, stamp):
+        if is_own:  # a warp's load waits for its own store. PTX does not say so, but CUTLASS counts on it
+            if in_flight:
+                self.finish(m)
+            return
+        if stamp and not self.is_known(m, lane, kind, stamp):
             raise reports.race(m, lane, first, count, self.warp, self.kind, stamp & _PC, False)
         if in_flight and self.kind == STORES:
             raise reports.race(m, lane, first, count, self.warp, self.kind, stamp & _PC, True)

@@ -14,6 +14,7 @@ _HOOKS = {
     "torch.utils.cpp_extension": "gemmbook.scripts.extensions",
     "torch.utils.benchmark": "gemmbook.scripts.torch_timer",
     "triton": "gemmbook.scripts.triton_testing",
+    "cuda.bindings.driver": "gemmbook.scripts.driver_calls",
     "numba.cuda": "gemmbook.scripts.numba_events",
 }
 

@@ -55,6 +55,7 @@ def atomic(ins: Instruction) -> Code:
     ins.touches(len(operands[0]) * dtype.itemsize, ins.space)
     ins.counting, ins.scope = wavefronts.TAKES_TURNS, ("cta" in ins.parts) + 2 * ("cluster" in ins.parts)
     ins.keep([SPACES[ins.space], not {"release", "acq_rel"}.isdisjoint(ins.parts)])
+    is_sum = name == "add" and TYPES[kind].precision > 0
 
     @native
     def run(m: Batch, ins: StaticInstruction) -> None:
@@ -77,7 +78,8 @@ def atomic(ins: Instruction) -> Code:
                     if results:
                         targets[index].set(lane, old)
             changed[request.warp] |= differing
-        if m.hands_over:
+        # A plain sum of floats is data and not a flag. A split product has one for each element.
+        if m.hands_over and (not is_sum or ins.returns_a_value or ins.numbers[1]):
             Handover.of(m).exchange(m, access, ins.returns_a_value, changed)
 
     return run

@@ -12,6 +12,7 @@ from gemmbook.emulator.jit.values import store, symbolic
 from gemmbook.emulator.lanes import LANES
 from gemmbook.emulator.load_store import BY_THREADS, check_reads, fetch, locate_lanes, store_values
 from gemmbook.emulator.operands import Place
+from gemmbook.emulator.races import OVERWRITES
 from gemmbook.emulator.regions import GLOBAL, SHARED, SPACES
 from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.syntax import MemoryOperand
@@ -87,7 +88,7 @@ def copy_out(ins: Instruction) -> Code:
         for warp, mask in m.executing():
             m.ordering.sync_warp(warp, mask)
         access = _words(m, source.at(m, ins), SHARED, False)
-        check_reads(m, access, 0, _WORD, 0)
+        check_reads(m, access, 0, _WORD, OVERWRITES)  # the CuTe DSL fills only the first half
         for request in access.each():
             store(m.values.place(request.warp * LAYOUT.itemsize), fetch(request, _WORD))
         store_values(m, _words(m, target.at(m, ins), GLOBAL, True), BY_THREADS, None)

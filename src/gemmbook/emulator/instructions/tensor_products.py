@@ -305,7 +305,7 @@ def multiply(ins: Instruction) -> Code:
     @native
     def run(m: Batch, ins: StaticInstruction) -> None:
         core = _Core.of(m)
-        core.is_a_in_tensor_memory, core.factor = ins.numbers[1], 1 / float(ins.numbers[2])
+        core.is_a_in_tensor_memory, core.factor = ins.numbers[1] != 0, 1 / float(ins.numbers[2])
         for lane in m.executing_lanes():
             core.d_at, core.a_at, core.b_at = [each.get(lane) for each in places(m, ins, given)]
             core.adds = adds.at(m, ins).get(lane)
