@@ -26,6 +26,7 @@ TILED = """__global__ void k(const float* A, const float* B, float* C, int N) {
     [
         ("__shared__ ", "", "lacks __shared__"),
         ("__shared__ float b", "float b", "lacks __shared__"),
+        ("__shared__ ", "static ", "it needs __shared__"),
         ("__syncthreads();  // filled", "if (x == 0) __syncthreads();", "on line 9 is under an `if`"),
         (
             "__syncthreads();  // used",

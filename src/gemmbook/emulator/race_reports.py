@@ -212,11 +212,14 @@ def global_race(m: Batch, region: Region, conflict: Conflict) -> KernelFault:
         else f"element {conflict.position // region.array.itemsize}"
     )
     quote = launch.quote(line) if line != m.instruction.line else ""
+    advice = _global_advice(m, conflict, across_blocks)
+    if across_blocks and region.array is None and conflict.instruction is m.instruction:
+        advice += " The whole grid has one copy of this variable. For one in each block, it needs __shared__."
     return m.fault(
         "race",
         f"It {conflict.does} {place} of `{region.name}`, in global memory, which {other} {conflict.did} "
         f"on line {line}, and nothing orders the two{':' if quote else '.'}{quote}\n"
-        f"Likely mistake: {_global_advice(m, conflict, across_blocks)}",
+        f"Likely mistake: {advice}",
         conflict.lane,
     )
 

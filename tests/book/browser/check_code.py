@@ -43,7 +43,7 @@ def test_an_excerpt_or_a_diff_says_so_and_has_no_copy_button(visit):
 
 def test_a_cuda_cell_has_line_numbers_that_are_not_copied(copy):
     cell, copied = copy("chapters/02_naive.html", "pre:has-text('void mine(')")
-    assert cell.locator("[data-line]").count() == len(copied.splitlines()) == 10
+    assert cell.locator("[data-line]").count() == len(copied.splitlines()) == 12
     assert copied.startswith("%%cuda\n__global__ void mine(") and "\n  int row" in copied
 
 
