@@ -132,6 +132,12 @@ def test_a_load_waits_for_its_warps_store_and_a_use_waits_for_the_load():
     assert (out.view(np.uint32).ravel()[:128] == range(128)).all()
 
 
+def test_a_relaxed_barrier_orders_loads_that_have_been_waited_for():
+    relaxed = 'ASM("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");'
+    out = run(f"{FILL} LOAD(x, 0); WAIT(ld); {relaxed} {PRODUCT} out[t] = x; AWAIT;")
+    assert (out.view(np.uint32).ravel()[:128] == range(128)).all()
+
+
 def test_unwritten_lanes_may_be_loaded_but_not_used():
     body, ones = PRODUCT + "AWAIT; LOAD(x, 0); if (t % 32 < in[2048]) out[t] = x;", np.ones(2048, np.float16)
     assert run(body, ones, ones, b"\x10", m=64).sum() == 64 * 16
@@ -177,6 +183,21 @@ def test_tma_swizzles_units_of_32_bytes():
     x, expected = rows_of(128)
     out = gather(x, np.dtype(np.uint8), swizzle=128, swizzle_unit=32).reshape(4, 4, 32)
     assert all((out[row, np.arange(4) ^ row].ravel() == expected[row]).all() for row in range(4))
+
+
+def test_a_descriptor_must_have_the_swizzle_of_the_load_that_filled_its_tile():
+    load = """if (t == 0) ASM("mbarrier.arrive.expect_tx.shared.b64 _, [%2], 4096;"
+        "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1, {0, 0}], [%2];"
+        "{.reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%2], 0; @!p bra L;}"
+        :: "r"(start), "l"(&map), "r"(unsigned(__cvta_generic_to_shared(&done))) : "memory");"""
+    source = FRAME.replace("BODY", f"{load} {PRODUCT}").replace(
+        "unsigned* out", "__grid_constant__ const Map map"
+    )
+    loaded = gb.Kernel(f"struct alignas(64) Map {{ char bytes[128]; }}; {source}", "k")
+    tiles, form = gb.TensorMap(np.zeros((128, 16), np.float16), (128, 16), swizzle=32), 8 << 24 | 4 << 17
+    args = np.zeros(2048, np.uint32), tiles, describe(0, 2048, 128), describe(4096, 512, 128), form
+    with pytest.raises(gb.KernelFault, match=r"of A has no swizzle, .* with a swizzle of 32 bytes"):
+        loaded.launch(1, 128, args, device="emulator")
 
 
 def test_a_wait_that_skips_a_phase_is_told_so():

@@ -33,7 +33,9 @@ def pipeline_agent(m: Batch, warp: Any) -> Any:
 
 @native
 def _has_heard(m: Batch, lane: int, warp: int, time: int) -> bool:
-    """A warp loads and stores as one, so news from any of its threads will do."""
+    """A warp acts as one, so news from any of its threads will do. So will a relaxed cluster barrier."""
+    if time < m.ordering.met[lane]:
+        return True
     for other in range(warp * WARP, (warp + 1) * WARP):
         if m.ordering.knows(lane, m.ordering.thread_agent(other), time):
             return True

@@ -332,10 +332,12 @@ def _explain(m: Batch, space: int, address: Place) -> str:
     if barrier.bytes_pending:
         state += f" and {barrier.describe_bytes()}"
     advice = " Are its counts of arrivals and bytes right, and the parity waited for?"
+    if not barrier.phase and barrier.pending == barrier.expected:
+        advice += " A first wait for a stage that starts out free must be for parity 1."
     if barrier.phase and not m.ordering.knows(m.first(), barrier.agent, barrier.completed[barrier.agent] - 1):
         advice = (
             f"\nLikely mistake: it waits for the wrong parity, since phase {barrier.phase - 1} has ended and "
-            "it has not waited for that. Or the barrier is let run a phase ahead of it."
+            "it has not waited for that. Or nothing stops the barrier from running ahead."
         )
     return (
         f"waits on {_name(barrier.region, barrier.position)} (initialized on line "

@@ -76,7 +76,7 @@ def _transposed_in_tensor_memory(m: Batch, lane: int) -> Exception:
 
 @host
 def _lacking(m: Batch, has_mask: bool) -> Exception:
-    what = "lanes that are switched off" if has_mask else "an A in tensor memory that is padded to bytes"
+    what = "lanes that are switched off" if has_mask else "this shape or type of A in tensor memory"
     return m.lacks(f"`{m.instruction.opcode}` with {what}")
 
 
@@ -157,11 +157,11 @@ class _Core(Part):
                 self._widen(form, source, staged + (line * line_step + chunk * count * step), step)
 
     @native
-    def _stage_from_cells(self, m: Batch, memory: TensorMemory, height: int) -> None:
+    def _stage_from_cells(self, m: Batch, memory: TensorMemory, height: int, blocks: int) -> None:
         form = self.form.a
         if form.mn_major:
             raise _transposed_in_tensor_memory(m, self.lane)
-        if form.count * form.bits < 8 * CHUNK:
+        if form.bits < 8 or _QUARTERS * height * blocks != self.form.m:
             raise _lacking(m, False)
         cells = _cells(m, self.lane, memory, self.a_at, height, K_BYTES // 4, PIPELINE_READS)
         for row in range(_QUARTERS * height):
@@ -250,7 +250,7 @@ class _Core(Part):
         is_folded = rows < LANES and blocks == 2
         height, columns = WARP if is_folded else rows // _QUARTERS, form.n // 2 if is_folded else form.n
         if self.is_a_in_tensor_memory:
-            self._stage_from_cells(m, memory, height)
+            self._stage_from_cells(m, memory, height, blocks)
         else:
             self._stage_shared(m, block, True, rows, self.a)
             if is_folded:
