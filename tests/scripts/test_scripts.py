@@ -85,3 +85,10 @@ def test_with_a_gpu_python_takes_over(monkeypatch):
 def test_the_same_script_runs_on_a_gpu():
     done = run("raw_kernel.py", "--", "0", given="100", device=())
     assert (done.returncode, done.stdout.split()[0], done.stderr) == (7, "True", "")
+
+
+def test_a_script_for_blackwell_finds_a_b200_and_gets_no_estimate():
+    pytest.importorskip("torch")
+    done = run("for_b200.py")
+    assert done.stdout.split() == ["1", "10", "0", "True"], done.stderr
+    assert "no estimate for a B200" in done.stderr

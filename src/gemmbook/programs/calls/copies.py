@@ -11,7 +11,7 @@ from gemmbook.programs.calls.estimates import count_operator
 from gemmbook.programs.calls.peers import check_device
 from gemmbook.programs.calls.registration import variable_at
 from gemmbook.programs.calls.streams import enqueue
-from gemmbook.programs.failures import require
+from gemmbook.programs.failures import DriverRefused, require
 from gemmbook.programs.session import ProgramSession, Word, serves
 from gemmbook.programs.timeline import Timeline
 from gemmbook.programs.work import host_waits
@@ -182,6 +182,16 @@ def set_rows(
 @serves("cudaMemset", "cudaMemsetAsync")
 def set_bytes(s: ProgramSession, target: Word, value: int, size: Word, stream: Word) -> None:
     set_rows(s, target, size, value, size, Word(1), stream)
+
+
+@serves(*(f"cuMemsetD{bits}{way}" for bits in (8, 16, 32) for way in ("", "Async")))
+def set_elements(s: ProgramSession, target: Word, value: int, count: Word, stream: Word) -> None:
+    """The driver's, with which CUTLASS fills a workspace."""
+    element = 4 if "D32" in s.call.name else 2 if "D16" in s.call.name else 1
+    if target % element:
+        raise DriverRefused(f"the address must be a multiple of {element} bytes")
+    size = count * element
+    fill_in_stream(s, stream_of(s, stream), Pitched(target, size), (size, 1, 1), value, element)
 
 
 @serves("A cuRAND call")
