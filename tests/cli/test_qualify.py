@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -78,6 +79,14 @@ def test_a_failure_here_outweighs_the_books_pass(tmp_path):
     assert not passes.allows(BLACKWELL, 100)
 
 
+@pytest.mark.parametrize("text", ["", '{"format": 1, "pas', "[]", '{"format": 1}', '{"format": 2}'])
+def test_a_damaged_record_is_no_pass_whatever_the_book_says(tmp_path, text):
+    passes.save(BLACKWELL, Emulator(100), passed=True, in_book=True)
+    (tmp_path / "data/passes/sm_100/matmul-blackwell.json").write_text(text)
+    with pytest.warns(UserWarning, match="matmul-blackwell.json.*gemmbook qualify"):
+        assert "blackwell" not in chosen(Emulator(100))
+
+
 def test_a_tuning_is_no_pass(b200):
     with pytest.raises(gb.GemmbookError, match="gemmbook qualify"):
         measure.tune("matmul", "paired", 256, "bfloat16")
@@ -96,8 +105,11 @@ def test_it_times_and_records_what_is_right(gemmbook, b200, tmp_path, monkeypatc
     outcome = gemmbook("qualify -k paired,blackwell --record")
     assert outcome.code == 1 and "✗ matmul paired: it hangs" in outcome.out and "cuBLAS" in outcome.out
     assert [step.name for step in UNTRIED if passes.allows(step, 100)] == ["blackwell"]
-    (record,) = (tmp_path / "results").glob("passes/sm_100/*")
-    assert record.name == "matmul-blackwell.json" and json.loads(record.read_text())["gpu"] == b200.name
+    book = {path.stem: json.loads(path.read_text()) for path in passes.BOOK_PASSES.glob("sm_100/*")}
+    assert {name: (each["gpu"], each["passed"]) for name, each in book.items()} == {
+        "matmul-blackwell": (b200.name, True),
+        "matmul-paired": (b200.name, False),
+    }
     assert [(row.kernel, row.stale) for run in results.recorded() for row in run.rows] == [
         ("blackwell", False)
     ]
@@ -105,7 +117,18 @@ def test_it_times_and_records_what_is_right(gemmbook, b200, tmp_path, monkeypatc
 
 def test_a_wrong_result_while_timing_gives_no_pass(gemmbook, b200, monkeypatch):
     monkeypatch.setattr(Case, "run", lambda *args: None)
-    assert gemmbook("qualify -k blackwell").code == 1 and not passes.allows(BLACKWELL, 100)
+    outcome = gemmbook("qualify -k blackwell")
+    assert outcome.code == 1 and "while it was timed" in outcome.out and not passes.allows(BLACKWELL, 100)
+
+
+def test_nor_does_it_stop_the_other_ops(gemmbook, b200, monkeypatch):
+    def bench(ops, *args, **options):
+        if ops == ["matmul"]:
+            raise gb.GemmbookError("wrong results")
+
+    monkeypatch.setattr(qualify, "bench", bench)
+    assert gemmbook("qualify").code == 1
+    assert [step.name for step in UNTRIED if passes.allows(step, 100)] == ["block_scaled"] * 3
 
 
 def test_other_machines_are_told_why_not(gemmbook, pretend_gpu):
@@ -123,3 +146,8 @@ def test_a_dry_run_gives_no_pass(gemmbook, tmp_path):
 
 def test_a_kernel_that_gives_no_answer_fails():
     assert "hangs" in qualification.first_failure(BLACKWELL, "emulator", patience=0)
+
+
+def test_a_process_that_dies_fails_at_once(monkeypatch):
+    monkeypatch.setattr(qualification, "_answer", sys.exit)
+    assert "died" in qualification.first_failure(BLACKWELL, "emulator")

@@ -40,24 +40,31 @@ def qualify(
         raise ValueError("only a GPU's run can be recorded; leave out --record or --dry-run")
     steps = _chosen(split(kernel))
     gpu = None if dry_run else _gpu_for(steps)
-    failed = []
-    for _, group in groupby(steps, lambda step: step.op):
+    failed: list[ops.Step] = []
+    for op, group in groupby(steps, lambda step: step.op):
         right = []
         for step in group:
             if gpu:  # until it has been both tested and timed
                 passes.save(step, gpu, passed=False)
             if failure := first_failure(step, "gpu" if gpu else "emulator"):
-                say(f"✗ {step.op} {step.name}: {failure}")
-                failed.append(step.name)
+                say(f"✗ {op} {step.name}: {failure}")
+                failed.append(step)
+                if gpu and record:  # in place of any pass that the book has
+                    passes.save(step, gpu, passed=False, in_book=True)
             else:
-                say(f"✓ {step.op} {step.name} is right on the {gpu.name if gpu else 'emulator'}")
+                say(f"✓ {op} {step.name} is right on the {gpu.name if gpu else 'emulator'}")
                 right.append(step)
         if gpu and right:
-            _time_and_save(right, gpu, record)
+            try:
+                _time_and_save(right, gpu, record)
+            except GemmbookError as error:
+                say(f"✗ {op}, while it was timed: {error}")
+                failed += right
     if dry_run:
         note("Nothing was timed or saved: only a GPU can give a pass.")
     if failed:
-        raise GemmbookError(f'{", ".join(failed)} failed, and "auto" will not choose a kernel that fails.')
+        names = ", ".join(f"{step.op} {step.name}" for step in failed)
+        raise GemmbookError(f'these did not pass, so "auto" will not choose them: {names}')
 
 
 def _chosen(names: list[str]) -> list[ops.Step]:

@@ -4,6 +4,7 @@ import multiprocessing
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
+from multiprocessing.connection import Connection
 
 import numpy as np
 
@@ -20,11 +21,24 @@ PATIENCE = 600  # seconds for one step, with its compiles
 
 def first_failure(step: Step, device: str, patience: float = PATIENCE) -> str | None:
     """What goes wrong first, if anything. A kernel may hang or fault, so it gets a process of its own."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        try:
-            return pool.apply_async(_first_failure, (step.op, step.label, device)).get(patience)
-        except multiprocessing.TimeoutError:
-            return f"no answer in {patience:g} s: it hangs, or its process has died"
+    context = multiprocessing.get_context("spawn")
+    answers, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_answer, args=(sender, step.op, step.label, device))
+    with sender:  # the process then holds the only copy, so its death ends the wait
+        process.start()
+    try:
+        return answers.recv() if answers.poll(patience) else f"it hangs: no answer in {patience:g} s"
+    except EOFError:
+        process.join()
+        return f"its process died, with exit code {process.exitcode}"
+    finally:
+        answers.close()
+        process.kill()
+        process.join()
+
+
+def _answer(sender: Connection, op: str, kernel: str, device: str) -> None:
+    sender.send(_first_failure(op, kernel, device))
 
 
 def _first_failure(op: str, kernel: str, device: str) -> str | None:

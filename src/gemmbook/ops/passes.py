@@ -32,10 +32,16 @@ def allows(step: Step, arch: int) -> bool:
     """Whether "auto" and the tuner may use `step` on a GPU of `arch`."""
     if not step.needs_pass or not step.supports(arch):
         return step.supports(arch)
-    found = filter(None, (_load(_path(folder, step, arch)) for folder in (_own_folder(), BOOK_PASSES)))
-    return next(
-        (each.passed is True for each in found if each.source_hash == _source_hash(step, arch)), False
-    )
+    for path in (_path(folder, step, arch) for folder in (_own_folder(), BOOK_PASSES)):
+        try:
+            record = _load(path)
+        except (OSError, ValueError) as error:  # it may have told of a failure
+            advice = "`gemmbook qualify` writes it again"
+            warnings.warn(f"{step.name} counts as not passed, since {error}. {advice}.", stacklevel=2)
+            return False
+        if record and record.source_hash == _source_hash(step, arch):
+            return record.passed is True
+    return False
 
 
 def save(step: Step, gpu: Device, *, passed: bool, in_book: bool = False) -> None:
@@ -62,8 +68,4 @@ def _source_hash(step: Step, arch: int) -> str:
 
 @edits.until_edited
 def _load(path: Path) -> Pass | None:
-    try:
-        return FORMAT.read(path) if path.exists() else None
-    except (OSError, ValueError) as error:
-        warnings.warn(f"ignoring the pass in {path}: {error}", stacklevel=2)
-        return None
+    return FORMAT.read(path) if path.exists() else None

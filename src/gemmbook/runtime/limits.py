@@ -38,6 +38,7 @@ def checked_launch(
 
 
 def check_resources(launch: Launch, arch: int, most_in_cluster: int = PORTABLE_CLUSTER) -> None:
+    arch = max(arch, launch.program.arch)  # the emulator also runs a B200's code
     gpu, program, threads = architecture(arch), launch.program, math.prod(launch.block)
     if program.is_tile and (threads, launch.shared_bytes) != (1, 0):
         raise ValueError(
