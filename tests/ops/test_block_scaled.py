@@ -201,14 +201,14 @@ def test_bad_arguments_are_refused_with_the_cure():
     cases = [
         (TypeError, r'quantize\(b, "mxfp4", axis=-2\)', lambda: gb.scaled_matmul(a, a, 1, 1)),
         (TypeError, r"quantize\(a, .*got ndarray", lambda: gb.scaled_matmul(x, b, 1, 1)),
-        (TypeError, "one format", lambda: gb.scaled_matmul(a, dataclasses.replace(b, format="nvfp4"), 1, 1)),
+        (TypeError, "one format", lambda: gb.scaled_matmul(a, gb.quantize(x, "nvfp4", axis=0)[0], 1, 1)),
         (
             ValueError,
             "columns must equal",
-            lambda: gb.scaled_matmul(a, dataclasses.replace(b, depth=63), 1, 1),
+            lambda: gb.scaled_matmul(a, dataclasses.replace(b, depth=65), 1, 1),
         ),
         (ValueError, "one element", lambda: gb.scaled_matmul(a, b, x[:, :1], 1)),
-        (ValueError, "scales of shape", dataclasses.replace(a, scales=a.scales[0]).dequantize),
+        (ValueError, "scales of shape", lambda: dataclasses.replace(a, scales=a.scales[0])),
         (ValueError, "128 or 256", lambda: gb.explain("mxfp4_matmul", a, b, 1, 1, **narrow)),
         (TypeError, "mxfp4_matmul", lambda: gb.trace("scaled_matmul", a, b, 1, 1)),
         (ValueError, "must be a matrix", lambda: gb.quantize(x[None], "nvfp4")),
@@ -234,3 +234,34 @@ def test_pytorch_tensors_also_under_its_compiler():
     for function in layer, torch.compile(layer, backend="eager"):
         product, back = function(x, y)
         assert torch.equal(product, (x @ y).bfloat16()) and torch.equal(back, x)
+
+
+@each_format
+def test_the_largest_floats_stay_finite(name, device):
+    x = np.float32([[np.finfo(np.float32).max, 0], [-3e38, 1e38]])
+    q, scale = gb.quantize(on(device, x), name, device=device)
+    np.testing.assert_allclose(host(q.dequantize(device=device)) * np.float32(float(scale)), x, rtol=0.26)
+
+
+@each_format
+def test_a_saved_matrix_opens_whole(name, tmp_path):
+    q, _ = gb.quantize(varied((37, 3)), name, axis=0, device="emulator")
+    np.savez(tmp_path / "q.npz", **vars(q))
+    with np.load(tmp_path / "q.npz") as saved:
+        assert_same(gb.BlockScaled(**saved).dequantize(), q.dequantize())
+
+
+@each_format
+def test_padding_that_would_reach_the_product_is_refused(name, device):
+    q, _ = gb.quantize(np.ones((2, 33), np.float32), name, device="emulator")
+    codes, scales = on(device, q.codes), on(device, q.scales)
+    assert gb.BlockScaled(codes, scales, name, 33).shape == (2, 33)
+    even, _ = gb.quantize(np.ones((2, 34), np.float32), name, device="emulator")
+    with pytest.raises(ValueError, match="must be zero"):
+        gb.BlockScaled(on(device, even.codes), scales, name, 33)
+    for byte, complaint in [(127, "NaN"), (128, "no sign")] if name == "nvfp4" else [(255, "NaN")]:
+        q.scales[0, 0, 3] = byte
+        with pytest.raises(ValueError, match=complaint):
+            gb.BlockScaled(codes, on(device, q.scales), name, 33)
+    with pytest.raises(TypeError, match="scaled_matmul"):
+        gb.matmul(np.ones((1, 2), np.float16), even)

@@ -10,8 +10,10 @@ constexpr float LARGEST_VALUE = Format::BITS == 4 ? 6.0f : 448.0f;
 
 // A power of two is rounded up, so that no value is clipped. An e4m3 has finer steps, and is rounded to the nearest.
 __device__ inline unsigned char encode_scale(float scale) {
-  if constexpr (Format::E8M0_SCALES) return __nv_cvt_float_to_e8m0(scale, __NV_SATFINITE, cudaRoundPosInf);
-  else return __nv_cvt_float_to_fp8(scale, __NV_SATFINITE, __NV_E4M3);
+  if constexpr (!Format::E8M0_SCALES) return __nv_cvt_float_to_fp8(scale, __NV_SATFINITE, __NV_E4M3);
+  // With a larger scale than this, a finite float could round to 2^128, which is not one. Clipping is better.
+  constexpr float MOST = Format::BITS == 4 ? 0x1p125f : 0x1p119f;
+  return __nv_cvt_float_to_e8m0(scale > MOST ? MOST : scale, __NV_SATFINITE, cudaRoundPosInf);
 }
 
 __device__ inline float decode_scale(unsigned char code) {

@@ -19,6 +19,7 @@ from gemmbook.ops.matmul.launch_tiles import launch_tiles
 from gemmbook.ops.matmul.product import Product, check_factor
 from gemmbook.ops.matmul.trials import trials
 from gemmbook.ops.pack_weights import PackedWeights
+from gemmbook.ops.quantize.blocks import BlockScaled
 from gemmbook.ops.spec import Autocast, Baseline, ForwardCall, Options, Sizes, Spec, rounded
 from gemmbook.ops.steps import Step
 from gemmbook.plan.launches import Plan
@@ -121,6 +122,8 @@ class Matmul(Spec):
 
     def bind(self, *inputs: Any, **options: Any) -> tuple[Spec, tuple[Any, ...], Options]:
         """Each precision is an op of its own, and so is a product by packed weights."""
+        if any(isinstance(x, BlockScaled) for x in inputs):
+            raise TypeError("multiply block-scaled matrices with gb.scaled_matmul(a, b, scale_a, scale_b)")
         if len(inputs) > 1 and isinstance(inputs[1], PackedWeights):
             packed = registry.spec_of("packed_matmul")
             inputs, options = packed.arrange(inputs, options)

@@ -1,8 +1,9 @@
 """To a block-scaled format and back. `ops/block_scaled_matmul` multiplies two such matrices."""
 
 import math
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import Any
 
 import ml_dtypes
@@ -20,7 +21,7 @@ from gemmbook.plan.elements import FLOAT32
 from gemmbook.plan.launches import Arguments, Call, Plan
 from gemmbook.plan.operands import View
 from gemmbook.plan.variants import Variant
-from gemmbook.runtime.arrays import Layout
+from gemmbook.runtime.arrays import Layout, describe
 from gemmbook.runtime.device import Device
 
 
@@ -29,7 +30,8 @@ class BlockScaled:
     """A matrix in "mxfp8", "mxfp4" or "nvfp4", as `quantize` returns it and `scaled_matmul` takes it.
 
     Its blocks run along `axis`, which is -1 or -2, and `depth` is the length of that axis. `codes` and
-    `scales` are arrays of bytes, in the order that Blackwell's tensor cores want.
+    `scales` are arrays of bytes, in the order that Blackwell's tensor cores want. With `check`, arrays
+    that do not follow the format are refused. That reads them, and so waits for their GPU.
     """
 
     codes: Any
@@ -37,12 +39,18 @@ class BlockScaled:
     format: str
     depth: int
     axis: int = -1
+    _: KW_ONLY
+    check: InitVar[bool] = True
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, check: bool) -> None:
+        # `np.load` gives back a string or a number as an array.
+        vars(self).update(format=str(self.format), depth=operator.index(self.depth), axis=_axis(self.axis))
         if self.format not in FORMATS:
             raise ValueError(f"format is one of {', '.join(FORMATS)}; got {self.format!r}")
-        if self.axis not in (-1, -2):
-            raise ValueError(f"axis is -1 or -2; got {self.axis!r}")
+        if check:
+            layouts = describe(self.codes, "codes").layout, describe(self.scales, "scales").layout
+            FORMATS[self.format].check("the matrix", *layouts, self.depth)
+            FORMATS[self.format].check_bytes(self.codes, self.scales, self.depth)
 
     def __repr__(self) -> str:
         (rows, cols), lines = self.shape, "rows" if self.axis == -1 else "columns"
@@ -63,14 +71,18 @@ class BlockScaled:
         return uncompiled(invoke)(_DEQUANTIZE, (self.codes, self.scales), (), options, device=device)
 
 
-def quantize_blocks(x: Any, format: str, axis: int, device: str | Device | None) -> tuple[BlockScaled, Any]:
+def _axis(axis: int) -> int:
     if axis not in (-2, -1, 0, 1):
         raise ValueError(f"axis is -1 for blocks in rows, or -2 for blocks in columns; got {axis!r}")
-    axis = int(axis) % 2 - 2
+    return int(axis) % 2 - 2
+
+
+def quantize_blocks(x: Any, format: str, axis: int, device: str | Device | None) -> tuple[BlockScaled, Any]:
+    axis = _axis(axis)
     codes, scales, scale = uncompiled(invoke)(
         _QUANTIZE, (x,), (), {"format": format, "axis": axis}, device=device
     )
-    q = BlockScaled(codes, scales, format, x.shape[axis], axis)
+    q = BlockScaled(codes, scales, format, x.shape[axis], axis, check=False)
     return q, scale if FORMATS[format].has_tensor_scale else 1.0
 
 

@@ -73,6 +73,18 @@ class Format(NamedTuple):
                 f"shape {wanted[1]}; {name} has {codes.shape} and {scales.shape}"
             )
 
+    def check_bytes(self, codes: Any, scales: Any, depth: int) -> None:
+        """Refuse what would make the tensor cores' product differ from that of the matrix's own values."""
+        whole, bits = divmod(depth * self.bits, 8)
+        if codes[:, whole + 1 :].any() or (codes[:, whole : whole + 1] >> bits).any():
+            raise ValueError(f"the codes after a line's {depth} values are padding, and must be zero")
+        if self.has_tensor_scale and (scales >> 7).any():
+            raise ValueError(f"{self.name} scales have no sign, so every byte must be below 128")
+        nan = 127 if self.has_tensor_scale else 255
+        in_last_tile = (ceil_div(depth, self.block) - 1) % TILE_BLOCKS + 1
+        if (scales[:, -1].reshape(-1, TILE_BLOCKS)[:, in_last_tile:] == nan).any():
+            raise ValueError(f"the scales after a line's {depth} values are padding, and must not be NaN")
+
     def values(self, codes: Any, scales: Any) -> Any:
         """Each line in float64, padding included. The arrays are NumPy's or CuPy's."""
         codes, (bands, tiles, _) = codes.astype(np.int32), scales.shape
