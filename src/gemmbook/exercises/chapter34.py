@@ -5,7 +5,7 @@ import numpy as np
 from gemmbook import ops
 from gemmbook.compiler.sources import KERNELS
 from gemmbook.exercises import exercise, expect, passes, require
-from gemmbook.exercises.instructions import faults, in_panels, multiplies_only_with, traced
+from gemmbook.exercises.instructions import faults, in_panels, multiplies_only_with, require_a_fence, traced
 from gemmbook.ops.hopper_model import ring_bytes
 from gemmbook.runtime import Kernel
 
@@ -21,12 +21,18 @@ def _integers(*shapes: tuple[int, int]) -> list[np.ndarray]:
     "N is 64, and B is K-major, so bit 16 is 0.",
 )
 def another_product(instruction: int) -> str:
-    require(isinstance(instruction, int) and 0 <= instruction < 2**32, "A descriptor is a number of 32 bits.")
+    require(
+        isinstance(instruction, int | np.integer) and 0 <= instruction < 2**32,
+        "A descriptor is a number of 32 bits.",
+    )
+    instruction = int(instruction)
+    m, n = 16 * (instruction >> 24 & 31), 8 * (instruction >> 17 & 63)
+    require((m, n) == (128, 64), f"That asks for a result of {m}×{n}. M counts in sixteens, and N in eights.")
+    require(instruction & 0x1FB0 == 1 << 4, "A and B are float16, which is type 0, and the sums are float32.")
     (a, b), c = _integers((128, 64), (64, 128)), np.empty((128, 64), np.float32)
     kernel = Kernel.from_file(KERNELS / "demos" / "one_tcgen05.cu", "one_tcgen05")
-    trace = traced(kernel, 1, 128, (in_panels(a), in_panels(b), c, 64, instruction), "with this descriptor")
+    traced(kernel, 1, 128, (in_panels(a), in_panels(b), c, 64, instruction), "with this descriptor")
     require(np.array_equal(c, a[:, :16] @ b[:, :16].T), "That is some other product. Which way does k run?")
-    require(trace.flops == 2 * c.size * 16, "Those 64 columns are right, but it computes more of them.")
     return "One bit has transposed B, and no byte has moved."
 
 
@@ -95,7 +101,7 @@ def no_handing_back(most_tiles: int) -> str:
         faults(reckless, 2, 192, args(int(most_tiles) + 1), shared_bytes=shared_bytes),
         f"It is right on {most_tiles}, and on more tiles too.",
     )
-    return "One more, and a product overwrites a tile that the epilogue may not have read."
+    return "One more, and a product may overwrite a tile before the epilogue has read it."
 
 
 @exercise(
@@ -121,4 +127,5 @@ def from_a_blank_page(kernel: Kernel) -> str:
         trace.tensor_memory_load_bytes == 256 * 64 * 4,
         "It is right, but the sums should stay in tensor memory until the end, and be loaded once.",
     )
+    require_a_fence(kernel)
     return "Two accumulators share every panel of B. Tensor memory's columns can hold rows of a tile too."

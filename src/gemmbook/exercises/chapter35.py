@@ -8,7 +8,7 @@ import numpy as np
 from gemmbook import ops
 from gemmbook.exercises import exercise, expect, require
 from gemmbook.exercises.checks import require_a_store
-from gemmbook.exercises.instructions import traced
+from gemmbook.exercises.instructions import require_a_fence, traced
 from gemmbook.ops.quantize.formats import E2M1, FORMATS
 from gemmbook.plan.elements import E4M3
 from gemmbook.runtime import Kernel, TensorMap
@@ -21,7 +21,10 @@ from gemmbook.runtime import Kernel, TensorMap
 )
 def by_hand(stored: dict[str, int]) -> str:
     q, _ = ops.quantize(np.array([[20, -5]], np.float32), "mxfp4", device="emulator")
-    expect(stored, {"scale": int(q.scales.flat[0]), "values": int(q.codes.flat[0])}, "the byte of the")
+    scale, values = int(q.scales.flat[0]), int(q.codes.flat[0])
+    is_swapped = stored == {"scale": scale, "values": values % 16 * 16 + values // 16}
+    require(not is_swapped, "Both patterns are right. But which half of the byte does the first value take?")
+    expect(stored, {"scale": scale, "values": values}, "the byte of the")
     return "They now stand for 16 and −4. Each has lost a fifth, which is as bad as a normal E2M1 value gets."
 
 
@@ -84,9 +87,14 @@ def blank_page(kernel: Kernel) -> str:
     tiles = scales.reshape(2, 1, 4, 32, 4, 4).swapaxes(2, 4).reshape(2, 1, 4, 512)
     a, b = map(FORMATS["nvfp4"].values, codes, tiles)
     wrong = int((c != a @ b.T).sum())
-    require(not wrong, f"{wrong:,} of the {c.size:,} elements of C are wrong.")
+    require(
+        not wrong,
+        f"{wrong:,} of the {c.size:,} elements of C are wrong. Are the scales folded into tiles, and does "
+        "each product get the tiles of its own 64 values of k, with A's first?",
+    )
     require(
         trace.tensor_flops >= 2 * c.size * 256 and "block_scale" in kernel.ptx,
         "It is right, but the tensor cores must make all the products, and apply the scales.",
     )
+    require_a_fence(kernel)
     return "That is the whole path: from plain scales to tiles, to tensor memory, and into the product."

@@ -58,6 +58,15 @@ def multiplies_only_with(opcode: str, kernel: Kernel) -> bool:
     return bool(present) and not _FLOAT_PRODUCT.search(kernel.ptx)
 
 
+def require_a_fence(kernel: Kernel) -> None:
+    """The emulator does not check tcgen05's fences, so we see at least that they were not forgotten."""
+    require(
+        "tcgen05.fence::after_thread_sync" in kernel.ptx,
+        "It is right on the emulator, but a barrier alone does not order tcgen05 instructions. After a "
+        "wait, a thread needs tcgen05_fence_after() before it starts a product or loads a result.",
+    )
+
+
 class Interrupted(Kernel):
     """A kernel whose threads exit after their `visit`th execution of an instruction, a regular expression.
 
