@@ -25,10 +25,17 @@ extern "C" __global__ void finish(const float* partial, int parts, long long par
     for (int p = 0; p < BATCH; p++) values[p] = load4_or_zero(&partial[(first + p) * part_stride], first + p < parts);
     for (float4 v : values) acc[0] += v.x, acc[1] += v.y, acc[2] += v.z, acc[3] += v.w;
   }
+
+  // Stored one by one, the four would each write a small part of many sectors.
+  Output* to = &C[row * row_stride + col * col_stride];
+  Vector<Output, 4> results;
+  bool is_vector = col_stride == 1 && N - col >= 4 && size_t(to) % sizeof(results) == 0;
 #pragma unroll
   for (int i = 0; i < 4; i++) {
     if (col + i >= N) break;
-    Output& c = C[row * row_stride + (col + i) * col_stride];
-    c = FUSED ? fused(alpha, acc[i], biases[i], beta, &c, true, bias) : linear_combination(alpha, acc[i], beta, &c);
+    Output* c = to + i * col_stride;
+    results.values[i] = FUSED ? fused(alpha, acc[i], biases[i], beta, c, true, bias) : linear_combination(alpha, acc[i], beta, c);
+    if (!is_vector) *c = results.values[i];
   }
+  if (is_vector) *reinterpret_cast<Vector<Output, 4>*>(to) = results;
 }
