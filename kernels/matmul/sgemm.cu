@@ -27,15 +27,20 @@ struct Loader {
   static_assert(SIZE * BK % (4 * THREADS) == 0 && 4 * THREADS % WIDTH == 0, "threads share loads evenly");
   using Tile = float[BK][SIZE + (ALONG_K ? 4 : 0)];
 
-  int outer = 4 * threadIdx.x / WIDTH, inner = 4 * threadIdx.x % WIDTH, room;
-  long long advance;
+  // Unaligned rows along k are loaded one element at a time. If a thread's four were neighbours, each load of a warp would
+  // touch four times as many cache lines. So they lie in four stored rows, and it is the lanes that are neighbours.
+  static constexpr bool ACROSS_ROWS = ALONG_K && !ALIGNED && THREADS % BK == 0;
+
+  int outer = ACROSS_ROWS ? threadIdx.x / BK * 4 : 4 * threadIdx.x / WIDTH;
+  int inner = (ACROSS_ROWS ? 1 : 4) * threadIdx.x % WIDTH, room;
+  long long stride;
   const Input* from[LOADS];
   Vector<float, 4> next[LOADS];
 
   // Rows and columns past the edge reread others. Their sums are never stored, so only k is left to check.
-  __device__ Loader(const Input* matrix, long long stride, int first, int size, int k) {
+  __device__ Loader(const Input* matrix, long long stride, int first, int size, int k) : stride(stride) {
     int start = first + inner < size ? first + inner : 0;
-    room = ALIGNED ? 4 : size - start, advance = ALONG_K ? BK : BK * stride;
+    room = ALIGNED ? 4 : size - (ACROSS_ROWS ? first + outer : start);
     for (int i = 0; i < LOADS; i++)
       from[i] = ALONG_K ? &matrix[min(first + outer + i * STEP, size - 1) * stride + k + inner]
                         : &matrix[(k + outer + i * STEP) * stride + start];
@@ -44,14 +49,16 @@ struct Loader {
   // Global memory to registers: starts the loads, and does not wait.
   __device__ void fetch(int k_left) {
     for (int i = 0; i < LOADS; i++) {
-      next[i] = load_up_to_4<ALIGNED>(from[i], ALONG_K ? k_left - inner : outer + i * STEP < k_left ? room : 0);
-      from[i] += advance;
+      if constexpr (ACROSS_ROWS) next[i] = load_up_to_4<false>(from[i], inner < k_left ? room - i * STEP : 0, stride);
+      else next[i] = load_up_to_4<ALIGNED>(from[i], ALONG_K ? k_left - inner : outer + i * STEP < k_left ? room : 0);
+      from[i] += ALONG_K ? BK : BK * stride;
     }
   }
 
   __device__ void publish(Tile& tile) const {
     for (int i = 0; i < LOADS; i++) {
-      if constexpr (ALONG_K)
+      if constexpr (ACROSS_ROWS) store4(&tile[inner][outer + i * STEP], next[i].values);
+      else if constexpr (ALONG_K)
         for (int j = 0; j < 4; j++) tile[inner + j][outer + i * STEP] = next[i].values[j];
       else store4(&tile[outer + i * STEP][inner], next[i].values);
     }
