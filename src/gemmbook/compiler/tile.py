@@ -1,13 +1,11 @@
 """The second half of compiling CUDA Tile code: `tileiras` turns NVRTC's Tile IR into machine code."""
 
-import io
 import re
-import struct
 import subprocess
 import tempfile
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gemmbook.errors import CompileError, DeviceError
 from gemmbook.gpus import first_with
@@ -15,9 +13,6 @@ from gemmbook.gpus import first_with
 OLDEST_ARCH = first_with("tile")
 _OLDEST_NVRTC = 13, 5
 WHEEL = "nvidia-cuda-tileiras"
-# The records of a cubin's .nv.info sections that are read here, by the names that cuobjdump prints.
-_REQNTID, _FRAME_SIZE, _REGCOUNT = 0x10, 0x11, 0x2F
-_SIZED = 4  # the format of a record whose header gives the length of its value
 _RESERVED_SHARED = 1024  # from sm_90 on, a kernel's section includes the system's share
 
 
@@ -71,31 +66,12 @@ def assemble(tile_ir: bytes, entry: str, arch: int) -> Assembly:
         return _inspect(target.read_bytes(), entry, arch, log)
 
 
-def _inspect(cubin: bytes, entry: str, arch: int, remarks: str) -> Assembly:
-    from elftools.elf.elffile import ELFFile  # comes with the compiler, in the `tile` extra
+def _inspect(data: bytes, entry: str, arch: int, remarks: str) -> Assembly:
+    from gemmbook.compiler.cubin import Cubin  # pyelftools is slow to import
 
-    elf: Any = ELFFile(io.BytesIO(cubin))
-    symbols = [symbol.name for symbol in elf.get_section_by_name(".symtab").iter_symbols()]
-    own = dict(_records(elf.get_section_by_name(f".nv.info.{entry}").data()))
-    figures = {
-        kind: words[1]
-        for kind, words in _records(elf.get_section_by_name(".nv.info").data())
-        if kind in (_REGCOUNT, _FRAME_SIZE) and symbols[words[0]] == entry
-    }
-    shared = elf.get_section_by_name(f".nv.shared.{entry}")
-    shared_bytes = max(0, shared["sh_size"] - _RESERVED_SHARED * (arch >= 90)) if shared else 0
-    return Assembly(cubin, own[_REQNTID][0], figures[_REGCOUNT], figures[_FRAME_SIZE], shared_bytes, remarks)
-
-
-def _records(info: bytes) -> list[tuple[int, tuple[int, ...]]]:
-    """The kind of each record, and its value as 32-bit words."""
-    records, at = [], 0
-    while at < len(info):
-        form, kind, size = struct.unpack_from("<BBH", info, at)
-        size = size if form == _SIZED else 0
-        records.append((kind, struct.unpack_from(f"<{size // 4}I", info, at + 4)))
-        at += 4 + size
-    return records
+    cubin = Cubin(data, entry)
+    shared_bytes = max(0, cubin.shared_bytes - _RESERVED_SHARED * (arch >= 90))
+    return Assembly(data, cubin.required_threads, cubin.registers, cubin.stack_bytes, shared_bytes, remarks)
 
 
 _REMARK = re.compile(r'remark\[\w+\]: (.*)\n.*":(\d+):\d+\n((?:[ \t]+[|=].*(?:\n|$))*)')

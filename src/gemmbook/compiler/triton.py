@@ -1,19 +1,17 @@
 """Triton's kernels as `Program`s. Importing this does not import Triton."""
 
 import hashlib
-import io
 import linecache
 import re
-import struct
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from elftools.elf.elffile import ELFFile
 
 from gemmbook.compiler import toolchain
+from gemmbook.compiler.cubin import Cubin
 from gemmbook.compiler.program import Program, SourceMap, parse_target, resources
 from gemmbook.compiler.ptx import inline_assembly_on_one_line
 from gemmbook.compiler.signature import Parameter
@@ -23,7 +21,6 @@ from gemmbook.gpus import WARP
 
 TYPE_NAMES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 SCRATCH = "the scratch memory", "the profiler's scratch memory"  # the last two parameters of every kernel
-_REGISTER_COUNT, _FRAME_SIZE = 0x2F, 0x11  # attributes in a cubin's .nv.info
 _OWN_FILES = re.compile(r"/triton/(language|experimental|tools)/")
 
 
@@ -80,9 +77,9 @@ def program_of(compiled: Any, parameters: Sequence[Parameter]) -> Program:
     ptx, cubin, entry = inline_assembly_on_one_line(compiled.asm["ptx"]), compiled.asm["cubin"], compiled.name
     target = re.search(r"\.target\s+(\w+)", ptx)
     assert target
-    (arch, suffix), attributes = parse_target(target[1]), _attributes(cubin)
+    (arch, suffix), machine_code = parse_target(target[1]), Cubin(cubin, entry)
     used = resources(ptx, entry, "")
-    used.update(registers=attributes[_REGISTER_COUNT], spill_bytes=attributes.get(_FRAME_SIZE, 0))
+    used.update(registers=machine_code.registers, spill_bytes=machine_code.stack_bytes)
     return Program(
         ptx=ptx,
         cubin=cubin,
@@ -94,18 +91,6 @@ def program_of(compiled: Any, parameters: Sequence[Parameter]) -> Program:
         source=_source_map(compiled, ptx),
         **used,
     )
-
-
-def _attributes(cubin: bytes) -> dict[int, int]:
-    """The largest value that any function has for each attribute."""
-    section: Any = ELFFile(io.BytesIO(cubin)).get_section_by_name(".nv.info")
-    data, position, found = section.data(), 0, dict[int, int]()
-    while position < len(data):
-        form, attribute, size = struct.unpack_from("<BBH", data, position)
-        if (form, size) == (4, 8):  # a symbol and a value
-            found[attribute] = max(found.get(attribute, 0), *struct.unpack_from("<I", data, position + 8))
-        position += 4 + (size if form == 4 else 0)
-    return found
 
 
 def _source_map(compiled: Any, ptx: str) -> SourceMap:
