@@ -1,22 +1,22 @@
-// Copy between two views of one shape, each with any strides. The slow and general way.
-#include "types.cuh"
+// Copy between two views of one shape, each with any strides. Neighbouring threads write neighbouring elements.
+#include "axes.cuh"
+#include "neighbours.cuh"
 
-constexpr int THREADS = 256, MAX_AXES = 16;
+constexpr int THREADS = 256, EACH = 4;
+constexpr int WIDTH = 1;  // so many elements are neighbours in both views, and `axes` counts them as one
+using Run = Vector<Element, WIDTH>;
 
-struct Axes {  // fastest axis first
-  long long size[MAX_AXES], from_stride[MAX_AXES], to_stride[MAX_AXES];
-};
-
-extern "C" __global__ void restride(const Element* from, Element* to, size_t count, int rank, Axes axes) {
-  size_t index = size_t(blockIdx.x) * THREADS + threadIdx.x;
-  if (index >= count) return;
+extern "C" __global__ void __launch_bounds__(THREADS)
+restride(const Element* from, Element* to, const __grid_constant__ Axes axes) {
+  unsigned first = blockIdx.x * EACH * THREADS + threadIdx.x;
+  Place places[EACH];
+  Run held[EACH];
 #pragma unroll
-  for (int axis = 0; axis < MAX_AXES; axis++) {
-    if (axis == rank) break;
-    long long position = index % axes.size[axis];
-    index /= axes.size[axis];
-    from += position * axes.from_stride[axis];
-    to += position * axes.to_stride[axis];
-  }
-  *to = *from;
+  for (int i = 0; i < EACH; i++) places[i] = axes[min(first + i * THREADS, axes.count - 1)];
+#pragma unroll
+  for (int i = 0; i < EACH; i++)
+    if (first + i * THREADS < axes.count) held[i] = *reinterpret_cast<const Run*>(from + places[i].from);
+#pragma unroll
+  for (int i = 0; i < EACH; i++)
+    if (first + i * THREADS < axes.count) *reinterpret_cast<Run*>(to + places[i].to) = held[i];
 }

@@ -140,3 +140,25 @@ def test_auto_transposes_a_thin_matrix_either_way(side, dtype, device):
     for a in tall, tall.T.copy():
         assert gb.explain("transpose", a, device="emulator").startswith("thin:")
         np.testing.assert_array_equal(host(gb.transpose(on(device, a), device=device)), a.T)
+
+
+@st.composite
+def views(draw, shape):
+    """An array's shape, and a function that cuts a view from it: in any order, with gaps or reversed."""
+    order = draw(st.permutations(range(len(shape))))
+    cuts = [draw(st.sampled_from([(0, 1), (0, 1), (8, 1), (1, 1), (0, 2), (0, -1)])) for _ in shape]
+    whole = [start + size * abs(step) for size, (start, step) in zip(shape, cuts, strict=True)]
+    slices = tuple(slice(start or None, None, step) for start, step in cuts)
+    return [whole[axis] for axis in order], lambda array: array.transpose(np.argsort(order))[slices]
+
+
+@given(
+    st.data(), st.sampled_from([(3, 17, 70), (2, 3, 16, 24), (1030,), (65, 1, 16)]), st.sampled_from(UNSIGNED)
+)
+def test_a_copy_between_any_two_views_writes_its_target_alone(data, shape, dtype):
+    (from_shape, source), (to_shape, target) = data.draw(views(shape)), data.draw(views(shape))
+    bits = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, from_shape, dtype)
+    room, expected = np.zeros((2, *to_shape), dtype)
+    gb.copy(source(bits), out=target(room), device="emulator")
+    target(expected)[...] = source(bits)
+    np.testing.assert_array_equal(room, expected)
