@@ -1,4 +1,4 @@
-// For each line, its largest finite magnitude over `limit`, but no less than `least`.
+// For each line, or each part of one, its largest finite magnitude over `limit`, but no less than `least`.
 #include "lines.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS)

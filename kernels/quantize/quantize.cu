@@ -12,7 +12,7 @@ quantize(const Input* from, unsigned char* to, const __grid_constant__ Lines lin
   if (!line.exists) return;
   float scale = scales[line.tile.matrix.b + line.number * scale_stride];
   to = line.in(to);
-  for (int k = line.first; k < line.length; k += line.step) {
+  for (int k = line.first; k < line.end; k += line.step) {
     alignas(16) Input group[8];
     line.load(group, k);
     Vector<unsigned char, 8> rounded;

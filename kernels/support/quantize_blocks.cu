@@ -1,8 +1,9 @@
 // Round a matrix to a block-scaled format, padding included. Each thread takes one block of values.
 #include "block_conversions.cuh"
-#include "types.cuh"
+#include "neighbours.cuh"
 
 constexpr int THREADS = BAND;
+using Codes = Vector<unsigned char, BLOCK_BYTES>;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 quantize_blocks(const Input* x, long long line_stride, long long k_stride, const float* tensor_scale,
@@ -13,12 +14,24 @@ quantize_blocks(const Input* x, long long line_stride, long long k_stride, const
   long long line = blockIdx.x / blocks * BAND + (along_k ? number / blocks : number % BAND);
   long long block = along_k ? number % blocks : number / BAND;
 
+  // 16 bytes a load, where the block is whole and aligned.
+  using Chunk = Vector<Input, 16 / sizeof(Input)>;
+  alignas(Chunk) Input stored[Format::BLOCK];
+  int count = line < q.lines ? q.depth - block * Format::BLOCK : 0;
+  x += line * line_stride + block * Format::BLOCK * k_stride;
+  if (k_stride == 1 && count >= Format::BLOCK && size_t(x) % sizeof(Chunk) == 0) {
+#pragma unroll
+    for (int i = 0; i < sizeof(stored) / sizeof(Chunk); i++) reinterpret_cast<Chunk*>(stored)[i] = reinterpret_cast<const Chunk*>(x)[i];
+  } else {
+#pragma unroll
+    for (int i = 0; i < Format::BLOCK; i++) stored[i] = i < count ? x[i * k_stride] : Input(0.0f);
+  }
+
   float values[Format::BLOCK], largest = 0.0f;
   bool finite = true;
 #pragma unroll
   for (int i = 0; i < Format::BLOCK; i++) {
-    long long k = block * Format::BLOCK + i;
-    values[i] = line < q.lines && k < q.depth ? float(x[line * line_stride + k * k_stride]) : 0.0f;
+    values[i] = stored[i];
     if constexpr (!Format::E8M0_SCALES) values[i] /= *tensor_scale;
     largest = fmaxf(largest, fabsf(values[i])), finite &= isfinite(values[i]);
   }
@@ -30,7 +43,9 @@ quantize_blocks(const Input* x, long long line_stride, long long k_stride, const
 
   float scale = decode_scale(code);
   auto scaled = [&](int i) { return scale > 0.0f ? values[i] / scale : 0.0f; };
+  Codes codes;
 #pragma unroll
   for (int pair = 0; pair < Format::BLOCK / 2; pair++)
-    encode_pair(q.codes_of(line, block), pair, {scaled(2 * pair), scaled(2 * pair + 1)});
+    encode_pair(codes.values, pair, {scaled(2 * pair), scaled(2 * pair + 1)});
+  *reinterpret_cast<Codes*>(q.codes_of(line, block)) = codes;
 }

@@ -76,6 +76,14 @@ def assert_by_definition(x, name, q, scale):
     ]
 
 
+def test_four_bit_values_round_to_even_and_only_at_a_tie(device):
+    eighths = np.arange(-47, 48, dtype=np.float32) / 8
+    x = np.full((3 * len(eighths), 32), 6, np.float32)  # so that every scale is 1
+    x[:, 1] = np.concatenate([np.nextafter(eighths, -7), eighths, np.nextafter(eighths, 7)])
+    q, scale = gb.quantize(on(device, x), "mxfp4", device=device)
+    assert_same(q.dequantize(device=device), assert_by_definition(x, "mxfp4", q, scale))
+
+
 @pytest.mark.slow
 @each_format
 def test_quantizing_follows_the_definition_in_rows_and_in_columns(name, device):

@@ -145,6 +145,16 @@ def test_quantize_is_what_numpy_gives(fp8, device, view, axis, rows, cols):
     assert_same(q, (wide / expected).astype(fp8))
 
 
+@pytest.mark.parametrize(("axis", "shape"), [(None, (2, 2, 9001)), (-1, (2, 2, 9001)), (-2, (2501, 3))])
+def test_a_few_long_lines_are_quantized_in_parts(device, axis, shape):
+    x = np.random.default_rng(0).standard_normal(shape).astype(BFLOAT16)
+    x.flat[-1] = 9
+    q, scale = gb.quantize(x, axis=axis, device=device)
+    expected = abs(x.astype(np.float32)).max(axis, keepdims=axis is not None) / np.float32(448)
+    assert_same(scale, np.asarray(expected))
+    assert_same(q, (x.astype(np.float32) / expected).astype(q.dtype))
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("library", ["cupy", "torch"])
 @pytest.mark.parametrize("axes", [(None, None), (-1, -2)])

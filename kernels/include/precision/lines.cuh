@@ -6,6 +6,11 @@
 
 constexpr int THREADS = 512, MOST_LINES = 64;
 
+// With too few lines to fill the GPU, the launcher cuts them into parts, in steps of this many elements.
+#ifndef PART_STEP
+#define PART_STEP 0
+#endif
+
 // `work` has M lines of K elements, and its offsets are those of the source, the scales and the target.
 struct Lines {
   Workload work;
@@ -23,9 +28,10 @@ struct Line {
   int log_lines = lines.log_lines, sharers = THREADS >> log_lines;
   int in_block = lines.along_k ? threadIdx.x / sharers : threadIdx.x % (1 << log_lines);
   int place = lines.along_k ? threadIdx.x % sharers : threadIdx.x >> log_lines;
-  int number = (tile.row << log_lines) + in_block, first = place * COUNT, step = sharers * COUNT;
+  int number = (tile.row << log_lines) + in_block, first = tile.first_step * PART_STEP + place * COUNT, step = sharers * COUNT;
   bool exists = number < lines.work.M;
   int length = exists ? lines.work.K : 0;
+  int end = PART_STEP ? min(1ll * length, 1ll * (tile.first_step + tile.steps) * PART_STEP) : length;  // of this block's part
   const T* from;
 
   __device__ Line(const T* all, const Lines& lines) : lines(lines) {
@@ -49,13 +55,13 @@ struct Line {
     }
   }
 
-  // The line's largest finite magnitude. The whole block must ask. Such floats are in the same order as their bits.
+  // The part's largest finite magnitude. The whole block must ask. Such floats are in the same order as their bits.
   __device__ float largest() const {
     __shared__ unsigned of_line[MOST_LINES];
     if (place == 0) of_line[in_block] = 0;
     __syncthreads();
     float mine = 0.0f;
-    for (int k = first; k < length; k += step) {
+    for (int k = first; k < end; k += step) {
       alignas(16) T group[COUNT];
       load(group, k);
 #pragma unroll

@@ -18,7 +18,7 @@ from gemmbook.plan.operands import View, ceil_div
 from gemmbook.plan.variants import Variant
 
 _STAGE_BYTES = 128  # of each line
-_THREADS = 256  # of apply_scales.cu
+_THREADS, _EACH = 256, 8  # of apply_scales.cu
 
 
 class TensorScales(NamedTuple):
@@ -44,7 +44,7 @@ def _dequantize_first(
     MATMUL.launch(plan, None, Product(left, right.T, sums))
     variant = Variant.of(KERNELS / "support" / "apply_scales.cu", arithmetic_types(FLOAT32, c.dtype))
     args: Arguments = sums, scales.struct(), c, *c.strides, *c.shape
-    plan.calls.append(Call(variant, (ceil_div(c.size, _THREADS),), (_THREADS,), args))
+    plan.calls.append(Call(variant, (ceil_div(c.size, _EACH * _THREADS),), (_THREADS,), args))
 
 
 def _scale_tiles(matrix: StoredMatrix, lines: int, tiles: int) -> Mapped:

@@ -1,5 +1,6 @@
 """Launching the kernels that prepare an operand a line at a time: `Lines` in kernels/include."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -10,14 +11,33 @@ from gemmbook.ops.matmul import operands, workload
 from gemmbook.ops.matmul.product import Product
 from gemmbook.plan.elements import carrier_type
 from gemmbook.plan.launches import Arguments, Call, Plan
-from gemmbook.plan.operands import View, round_up
+from gemmbook.plan.operands import View, ceil_div, round_up
 from gemmbook.plan.variants import Variant
 
 _THREADS = 512
+_PART_STEP = 256  # elements
+_LEAST_EACH = 32  # elements for each thread, in a part of a line
+_BLOCKS_AN_SM = 8  # which is two waves
 
 
 def support(name: str, types: Mapping[str, object] = {}, **constants: int) -> Variant:
     return Variant.of(KERNELS / "support" / f"{name}.cu", types, constants)
+
+
+def _sharing(source: View) -> tuple[bool, int]:
+    """Whether neighbouring threads go along a line, and how many threads share one."""
+    (lines, length), (line_stride, k_stride) = source.shape[-2:], source.strides[-2:]
+    if lines > 1 and abs(k_stride) > abs(line_stride):
+        return False, 32  # a warp reads 16 lines' worth
+    return True, min(max(1 << (length // 16).bit_length(), 8), 128 if lines > 1 else _THREADS)
+
+
+def parts_of_a_line(plan: Plan, source: View) -> int:
+    """Into how many parts to cut each line, so that a few long ones can fill the GPU."""
+    (*batch, lines, length), threads, sms = source.shape, _sharing(source)[1], plan.device.multiprocessors
+    blocks = math.prod(batch) * ceil_div(lines * threads, _THREADS)
+    most = length // (threads * _LEAST_EACH) if blocks <= sms else 1
+    return max(min(_BLOCKS_AN_SM * sms // blocks, most), 1)
 
 
 def for_each_line(
@@ -28,36 +48,39 @@ def for_each_line(
     more: Callable[[View], Arguments] = lambda scales: (),
     scales: View | None = None,
     main: bool = False,
+    parts: int = 1,
+    part_stride: int = 0,
 ) -> None:
-    """The lines lie along the last axis. `more` gives any further arguments, from the first of `scales`."""
+    """The lines lie along the last axis. `more` gives any further arguments, from the first of `scales`.
+
+    Each of a line's `parts` gets a block, whose target is `part_stride` further on than the last one's.
+    """
+    if parts > 1:
+        variant = variant._replace(types=(*variant.types, ("PART_STEP", _PART_STEP)))
     whole = Product.of(source, scales or source, target, 1.0, 0.0, merge=False)
     for piece in whole.pieces(workload.MAX_BATCH_AXES):
-        (lines, length), (line_stride, k_stride) = piece.a.shape, piece.a.strides
-        along_k = lines == 1 or abs(k_stride) <= abs(line_stride)
-        # Along k, a line gets a thread for every 16 elements or so. Across, a warp reads 16 lines' worth.
-        if along_k:
-            threads_a_line = min(max(1 << (length // 16).bit_length(), 8), 128 if lines > 1 else _THREADS)
-        else:
-            threads_a_line = 32
+        length, (line_stride, k_stride) = piece.a.shape[1], piece.a.strides
+        along_k, threads_a_line = _sharing(piece.a)
         in_block = _THREADS // threads_a_line
         aligned = (
             k_stride == 1 and not operands.by_columns(piece.a) and operands.starts_aligned(piece, "a", 16)
         )
         piece = replace(piece, b=replace(piece.b, shape=(length, 1)))
-        cut = workload.Cut(in_block, 1, length)
+        cut = workload.Cut(in_block, 1, _PART_STEP if parts > 1 else length, parts)
         fields = np.array([line_stride, k_stride, in_block.bit_length() - 1, along_k, aligned], np.int64)
-        struct = np.concatenate([workload.encode(piece, cut, c_aligned=False), fields.view(np.uint8)])
+        work = workload.encode(piece, cut, c_aligned=False, split_stride=part_stride)
+        struct = np.concatenate([work, fields.view(np.uint8)])
         args = (piece.a, piece.c, struct, *more(piece.b))
         plan.calls.append(Call(variant, (cut.count(piece),), (_THREADS,), args, main=main))
 
 
 def rewritten(
-    plan: Plan, product: Product, variant: Variant, dtype: np.dtype, length: int, pitch: int
+    plan: Plan, product: Product, variant: Variant, dtype: np.dtype, length: int, pitch: int, parts: int = 1
 ) -> Product:
     """The product with what a kernel makes of A: lines of `length` elements, `pitch` apart."""
     whole = product.whole("a")
     copy = replace(plan.scratch((*whole.shape[:-1], pitch), dtype), shape=(*whole.shape[:-1], length))
-    for_each_line(plan, variant, whole, copy)
+    for_each_line(plan, variant, whole, copy, parts=parts)
     return product.with_whole("a", copy)
 
 
@@ -67,6 +90,5 @@ def k_major(plan: Plan, product: Product, suits: Callable[[Product], bool]) -> P
         return product
     dtype, k = product.a.dtype, product.shape[2]
     variant = support("pack_lines", carrier_type(dtype))
-    return rewritten(
-        plan, product, variant, dtype, k, round_up(k, (128 if k > 512 else 16) // dtype.itemsize)
-    )
+    pitch = round_up(k, (128 if k > 512 else 16) // dtype.itemsize)
+    return rewritten(plan, product, variant, dtype, k, pitch, parts_of_a_line(plan, product.whole("a")))

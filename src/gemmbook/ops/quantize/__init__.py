@@ -56,7 +56,8 @@ def _launch(
     with packing.dense_result(plan, q, alignment=8) as q, packing.dense_result(plan, scale) as scale:
         find_scales(plan, x, scale, float(ml_dtypes.finfo(dtype).max), whole=axis is None)
         variant = step.with_parameters(E5M2=int(dtype == E5M2)).variant(arithmetic_types(x.dtype, FLOAT32))
-        lines.for_each_line(plan, variant, x, q, lambda first: (first, first.strides[0]), scale, main=True)
+        parts = lines.parts_of_a_line(plan, x)
+        lines.for_each_line(plan, variant, x, q, lambda first: (first, first.strides[0]), scale, True, parts)
 
 
 def _is_by_columns(shape: Sizes, axis: int | None) -> bool:

@@ -21,7 +21,7 @@ BYTE, E2M1, E8M0 = map(np.dtype, (np.uint8, ml_dtypes.float4_e2m1fn, ml_dtypes.f
 BAND, TILE_BLOCKS = 128, 4  # a tile has the scales of so many lines, and of so many blocks in each
 TILE_BYTES = BAND * TILE_BLOCKS
 FOLDER = KERNELS / "block_scaled"
-_THREADS = 256  # of dequantize_first.cu
+_THREADS, _RUN = 256, 8  # of dequantize_first.cu
 
 
 class Format(NamedTuple):
@@ -140,5 +140,5 @@ class StoredMatrix(NamedTuple):
     def dequantize(self, plan: Plan, to: View, main: bool = False) -> None:
         """Write the lines to the rows of a matrix, each of which has no gaps."""
         variant = Variant.of(FOLDER / "dequantize_first.cu", self.format.types(FLOAT32, to.dtype))
-        grid = (ceil_div(self.lines * ceil_div(self.depth, 2), _THREADS),)
+        grid = (ceil_div(self.lines * ceil_div(self.depth, _RUN), _THREADS),)
         plan.calls.append(Call(variant, grid, (_THREADS,), (self.struct(), to, to.strides[0]), main=main))
