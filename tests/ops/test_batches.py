@@ -83,3 +83,15 @@ def test_a_batch_is_one_launch_whatever_its_strides(device, dtype, gap):
 def test_a_linear_layer_on_a_batch_is_one_tall_product():
     x, weights = np.empty((8, 77, 512), np.float16), np.empty((1024, 512), np.float16).T
     assert gb.explain("matmul", x, weights) == gb.explain("matmul", x.reshape(-1, 512), weights)
+
+
+@pytest.mark.parametrize(
+    ("batch", "m", "n", "k"),
+    [((800,), 3, 5, 3), ((3, 120), 1, 1, 100), ((), 1, 1, 40_001), ((2,), 1, 1, 33_000)],
+)
+def test_dot_products_and_tiny_matrices_get_no_tiles(device, batch, m, n, k):
+    a, b = integers((*batch, m, k), np.float16), integers((*batch[-1:], n, k), np.float16, 1).swapaxes(-1, -2)
+    bias = integers((n,), np.float32, 2)
+    assert "dots" in gb.explain("matmul", a, b, device=device)
+    got = gb.matmul(a, b, bias=bias, alpha=2, out_dtype=np.float32, device=device)
+    assert_same(got, 2 * (a.astype(np.float32) @ b.astype(np.float32)) + bias)

@@ -5,6 +5,7 @@ import numpy as np
 from gemmbook.gpus import architecture
 from gemmbook.ops import passes
 from gemmbook.ops.matmul import launch_tiles, tile_model
+from gemmbook.ops.matmul.launch_dots import DOTS, suits_dots
 from gemmbook.ops.matmul.launch_hopper import suits_tma
 from gemmbook.ops.matmul.operands import stored
 from gemmbook.ops.matmul.product import Product
@@ -21,6 +22,8 @@ _PAIR_TILE = 256  # `blackwell` has no smaller tile, and no split along k
 def choose(device: Device, product: Product) -> Step:
     dtype: np.dtype = product.a.dtype
     gpu = architecture(device.arch)
+    if suits_dots(product):
+        return DOTS
     if dtype == FLOAT32 or (dtype == BFLOAT16 and not gpu.has("bfloat16")):
         if _suits_double_buffered(device, product):
             return step("matmul", "double_buffered")

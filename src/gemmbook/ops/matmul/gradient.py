@@ -64,10 +64,15 @@ def _summed_product(multiply: Callable[..., Any], left: Any, right: Any, full: S
         return multiply(left, right)
     kept = [axis for axis in range(n) if axis not in summed]
     sizes, depth = [full[axis] for axis in kept], math.prod(full[axis] for axis in summed) * left.shape[-1]
-    m, columns = left.shape[-2], right.shape[-1]
-    left = left.expand(*full, -1, -1).permute(*kept, n, *summed, n + 1).reshape(*sizes, m, depth)
-    right = right.expand(*full, -1, -1).permute(*kept, *summed, n, n + 1).reshape(*sizes, depth, columns)
-    return multiply(left, right)
+
+    def joined(x: Any) -> Any:
+        """For matrices with K as their rows. If they must be copied, the copy does not transpose them."""
+        x, side = x.expand(*full, -1, -1), x.shape[-1]
+        if x.stride(-2) == 1:
+            return x.permute(*kept, n + 1, *summed, n).reshape(*sizes, side, depth).mT
+        return x.permute(*kept, *summed, n, n + 1).reshape(*sizes, depth, side)
+
+    return multiply(joined(left.mT).mT, joined(right))
 
 
 def _launch(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes, activation: str) -> None:

@@ -13,6 +13,7 @@ from gemmbook.ops.matmul import auto, fusion, ladder, operands, workload
 from gemmbook.ops.matmul.checking import CONVENTION, diagnose
 from gemmbook.ops.matmul.gradient import gradient
 from gemmbook.ops.matmul.launch_blackwell import launch_blackwell
+from gemmbook.ops.matmul.launch_dots import launch_dots
 from gemmbook.ops.matmul.launch_hopper import every_tile, launch_hopper
 from gemmbook.ops.matmul.launch_tiles import every_tile as every_small_tile
 from gemmbook.ops.matmul.launch_tiles import launch_tiles
@@ -29,7 +30,7 @@ from gemmbook.runtime.arrays import Layout
 from gemmbook.runtime.device import Device
 
 _PRECISIONS = "tf32", "split"
-_GENERAL = launch_hopper, launch_blackwell, launch_tiles  # their kernels take batches, and can fuse
+_GENERAL = launch_hopper, launch_blackwell, launch_tiles, launch_dots  # which take batches, and can fuse
 
 
 def tolerance(a: Any, b: Any, out_dtype: Any) -> Any:
