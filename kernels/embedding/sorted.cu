@@ -1,4 +1,4 @@
-// The table's gradient, once sort_places.cu has listed each token's places. A warp adds up one tile of a token's rows of dy.
+// The table's gradient, once sort_places.cu has listed each token's places. Up to a warp adds up one tile of a token's rows of dy.
 // A common token would keep its warps busy long after the rest. So the list is cut into pieces, and a first launch,
 // with OF_PIECES, adds up each piece that is all of one token.
 #include "dependency.cuh"
@@ -33,7 +33,7 @@ sorted(const Input* dy, long long dy_stride, Output* dtable, long long dtable_st
        const int* starts, const int* places, float* pieces, long long V, int N) {
   wait_for_previous_kernel();
   unsigned tiles = (N + TILE - 1) / TILE;
-  long long number = my_row() / tiles;  // of a token or a piece. LANES is 32
+  long long number = my_row() / tiles;  // of a token or a piece
   Share share(my_row() % tiles * TILE, N);
   float sums[VALUES] = {};
   auto of_place = [&](int i) { return dy + places[i] * dy_stride; };

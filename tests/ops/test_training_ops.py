@@ -1,5 +1,7 @@
 """The loss, the embedding, AdamW and the gradients of Llama's ops, against PyTorch in float64."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -133,6 +135,14 @@ def test_gradient_of_embedding_with_common_and_absent_tokens(device, place):
     with pytest.raises(gb.RangeError, match="512 is out of range"):
         gb.ops.run("embedding_backward", table, tokens, table.new_ones(700, 8), device=device)
         gb.synchronize()
+
+
+def test_gradient_of_a_large_table_sorts_twice(device, place, monkeypatch):
+    for limit in "_FEW_WAVES", "_SHORT_READ":
+        monkeypatch.setattr(sys.modules[gb.embedding.__module__], limit, 0)
+    tokens, table = torch.randint(256, 768, (300,), device=place), torch.randn(768, 3, device=place)
+    assert gb.explain("embedding_backward", table, tokens, table[tokens], device=device).count("sort_") == 2
+    compare(lambda x: gb.embedding(x, tokens, device=device), lambda x: x[tokens], table)
 
 
 @pytest.mark.parametrize("scale", [1, 1e15, 1e-12])

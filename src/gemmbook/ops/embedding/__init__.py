@@ -25,19 +25,49 @@ from gemmbook.runtime.device import Device
 _SORT = KERNELS / "embedding" / "sort_places.cu"
 _FEW_TOKENS = 128  # a warp looks through so many in less time than a sort takes
 _MOST_SORTED = 2**31 - 2**12  # places are 32-bit numbers
+_FEW_WAVES, _SHORT_READ = (
+    4,
+    8192,
+)  # past both, one more sort costs less than having every block read every token
 _VALUES = 16  # that a thread of sorted.cu holds of each row
 
 
 def _launch(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None:
-    """Either pass gives a warp to each row of its result. The backward one reads dy, and not the table."""
+    """Either pass gives up to a warp to each row of its result. The backward one reads dy, not the table."""
     table, tokens, *dy, result = views
     source, tokens = operands.read(plan, dy[0] if dy else table), packing.dense(plan, tokens)
     with operands.written(plan, result) as rows:
-        shares = geometry.warps((source, rows))
+        shares = (geometry.warps if dy else geometry.part_warps)((source, rows))
         types = arithmetic_types(source.dtype, rows.dtype) | {"INDEX": integer_name(tokens.dtype)}
         args = *operands.with_strides(source, rows), tokens, *sizes, RANGE_REPORT
         grid = (shares.blocks(rows.shape[0]),)
         plan.calls.append(Call(step.variant(types | shares.macros), grid, (shares.threads,), args, main=True))
+
+
+def _sort(plan: Plan, tokens: View, vocabulary: int) -> tuple[View, View]:
+    """`starts` and `places`, as sort_places.cu describes them."""
+    index = {"INDEX": integer_name(tokens.dtype)}
+    p = read_constants(Variant.of(_SORT, index).source())
+
+    def launch(keys: int, earlier: tuple[View, View] | None = None, **level: int) -> tuple[View, View]:
+        starts, places = (plan.scratch((size,), np.dtype(np.int32)) for size in (keys + 1, tokens.size))
+        args: Arguments = (
+            tokens,
+            starts,
+            places,
+            vocabulary,
+            keys,
+            tokens.size,
+            *(earlier or (starts, places)),
+        )
+        grid = (ceil_div(keys + 1, p["SPAN"]),)
+        plan.calls.append(Call(Variant.of(_SORT, index, level), grid, (p["THREADS"],), (*args, RANGE_REPORT)))
+        return starts, places
+
+    blocks = ceil_div(vocabulary + 1, p["SPAN"])
+    if blocks <= _FEW_WAVES * plan.device.multiprocessors or tokens.size <= _SHORT_READ:
+        return launch(vocabulary)
+    return launch(vocabulary, launch(blocks, COARSE=1), FINE=1)
 
 
 def _launch_sorted(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None:
@@ -46,14 +76,10 @@ def _launch_sorted(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) 
     if not _FEW_TOKENS < count <= _MOST_SORTED:
         return _launch(plan, EmbeddingBackward.ladder[0], views, sizes)
     dy, tokens = operands.read(plan, dy), packing.dense(plan, tokens)
-    starts, places = (plan.scratch((size,), np.dtype(np.int32)) for size in (vocabulary + 1, count))
-    index = {"INDEX": integer_name(tokens.dtype)}
-    p = read_constants((sort := Variant.of(_SORT, index)).source())
-    args: Arguments = tokens, starts, places, vocabulary, count, RANGE_REPORT
-    plan.calls.append(Call(sort, (ceil_div(starts.size, p["SPAN"]),), (p["THREADS"],), args))
+    (starts, places), index = _sort(plan, tokens, vocabulary), {"INDEX": integer_name(tokens.dtype)}
     pieces = plan.scratch((ceil_div(count, step.constants.PIECE), width), FLOAT32)
     with operands.written(plan, result) as rows:
-        shares = geometry.warps((dy, rows), _VALUES)
+        shares = geometry.part_warps((dy, rows), _VALUES)
         macros = arithmetic_types(dy.dtype, rows.dtype) | index | shares.macros
         args = *operands.with_strides(dy, rows), tokens, starts, places, pieces, vocabulary, width
         for of_pieces, sums in (1, pieces), (0, rows):

@@ -77,6 +77,12 @@ def warps(views: Sequence[View], values: int = MOST_VALUES) -> RowGeometry:
     return RowGeometry(128, _WARP, min(needed, values // width), width)
 
 
+def part_warps(views: Sequence[View], values: int = MOST_VALUES) -> RowGeometry:
+    """The same, but a row with fewer chunks than a warp has lanes gets only the lanes that it needs."""
+    whole = warps(views, values)
+    return whole._replace(lanes=min(_power_of_two(views[0].shape[-1] // whole.width), _WARP))
+
+
 def columns(views: Sequence[View]) -> RowGeometry:
     """For a kernel that goes down the columns: a row's lanes cover a cache line, if a warp can."""
     width, _ = _chunks(views, 1)
