@@ -1,4 +1,4 @@
-// Add up dK or dV, where a group's heads were shared out among blocks. `shares` is (batch, heads × count, rows, width), with no gaps.
+// Add up a gradient whose terms were shared out among blocks. `shares` is (batch, heads × count, rows, width), with no gaps.
 #include "dependency.cuh"
 #include "gradient.cuh"
 

@@ -156,6 +156,18 @@ def test_a_large_group_is_shared_out_among_blocks(device):
     check(device, inputs, causal=True)
 
 
+@pytest.mark.parametrize(
+    ("sides", "options"),
+    [((9, 2100), {}), ((2100, 9), {}), ((9, 2100), {"causal": True, "lengths": np.array([300], np.int32)})],
+)
+def test_a_short_side_shares_its_walk_out_among_blocks(device, sides, options):
+    skip_unless_runnable(gb.step("attention_backward", "backward_wgmma"), device)
+    inputs = arrays(*sides, 40, heads=(2, 2))
+    saved = inputs[0], np.zeros(inputs[0].shape[:3], FLOAT32), inputs[0]
+    assert "sum_shares" in launches(*inputs, *saved, op="attention_backward")
+    check(device, inputs, **options)
+
+
 def test_empty_arrays(device):
     for inputs in arrays(3, 0), arrays(0, 3), arrays(3, 3, batch=0), arrays(3, 3, heads=(0, 1)):
         saved = run("attention_with_lse", device, inputs)

@@ -61,17 +61,22 @@ struct HopperGradient {
   static_assert(!STAGES_MASK || BUFFERS >= 2, "a mask of numbers needs two buffers");
 
   // Call `visit(walk)` for each of this block's tiles. With few heads of keys, the host has several jobs share each one's group.
-  // Every share then has a head of its own in the results, and sum_shares.cu adds those up.
+  // Under SPLIT, they share a walk's steps instead. Every share then has a head of its own in the results, and sum_shares.cu adds those up.
   template <class Visit>
   __device__ void for_each_job(Visit visit) {
     order.for_each([&](int batch, int share, int head, int tile) {
       Tour walk(call, batch, head, (OF_KEYS ? order.tiles - 1 - tile : tile) * BM);
-      if (OF_KEYS) {
+      if (OF_KEYS && !SPLIT) {
         unsigned first = share * call.group, end = first + call.group;
         order.group.take(first), order.group.take(end);  // the shares differ by one head at most
         walk.first_head = first, walk.heads = end - first;
-      } else if (BOUNDED) {
+      } else if (!OF_KEYS && BOUNDED) {
         walk.begin = walk.p.seen_by(walk.row + BM - 1) - walk.steps * BN;  // no key past the length is loaded
+      }
+      if (SPLIT) {
+        unsigned first = (share - head * order.group.value) * walk.steps, end = first + walk.steps;
+        order.group.take(first), order.group.take(end);
+        walk.begin += first * BN, walk.steps = end - first;
       }
       result_head = share;
       visit(walk);

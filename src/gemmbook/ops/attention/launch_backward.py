@@ -89,7 +89,7 @@ def _find_row_terms(plan: Plan, heads: Heads, g: Gradients, steps: list[Step]) -
     return backward
 
 
-def _tiles(heads: Heads, of_keys: bool, rows: int) -> int:
+def tiles_of(heads: Heads, of_keys: bool, rows: int) -> int:
     return heads.count // heads.group * ceil_div(heads.keys, rows) if of_keys else heads.tiles(rows)
 
 
@@ -102,7 +102,7 @@ def _unfused(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
 
     def call(step: Step, backward: Pointing) -> Call:
         p = step.constants
-        grid, block = (_tiles(heads, p.PASS == 2, p.TILE),), (p.TILE, p.TILE)
+        grid, block = (tiles_of(heads, p.PASS == 2, p.TILE),), (p.TILE, p.TILE)
         return Call(variant_of(step, heads), grid, block, (heads.encode(), backward, *stored), main=True)
 
     return Passes([step.with_parameters(PASS=number) for number in range(3)], call)
@@ -112,7 +112,7 @@ def _flash(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
     def call(step: Step, backward: Pointing) -> Call:
         p = step.constants
         shared_bytes = 8 * ((p.BM + p.BN) * (p.D + 4) + p.BM * (p.BN + 4))
-        grid, block = (_tiles(heads, p.OF_KEYS, p.BM),), (p.BM // p.TM * p.TEAM,)
+        grid, block = (tiles_of(heads, p.OF_KEYS, p.BM),), (p.BM // p.TM * p.TEAM,)
         return Call(variant_of(step, heads), grid, block, (heads.encode(), backward), shared_bytes, True)
 
     smaller = {128: {"BN": 16}, 256: {"BM": 16, "BN": 8, "TM": 1}}  # to fit sm_75's 64 KiB
@@ -129,7 +129,7 @@ def _mma(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
 
     def call(step: Step, backward: Pointing) -> Call:
         p = step.constants
-        grid = _tiles(heads, p.OF_KEYS, p.BM), ceil_div(p.D, 128) if p.OF_KEYS else 1
+        grid = tiles_of(heads, p.OF_KEYS, p.BM), ceil_div(p.D, 128) if p.OF_KEYS else 1
         shared_bytes = 4 * (p.BM + 2 * p.BN) * p.D
         return Call(
             variant_of(step, heads), grid, (2 * p.BM,), (problems[p.OF_KEYS], backward), shared_bytes, True

@@ -1,17 +1,20 @@
 """Launching attention's backward pass on Hopper: kernels/attention/backward_wgmma.cu."""
 
+from itertools import chain
+
 import numpy as np
 
 from gemmbook.compiler.sources import KERNELS
 from gemmbook.ops.attention.heads import Heads, threads_of
 from gemmbook.ops.attention.jobs import key_order, query_order
-from gemmbook.ops.attention.launch import Limits, unless_set, variant_of
+from gemmbook.ops.attention.launch import Limits, unless_set
 from gemmbook.ops.attention.launch_backward import (
     BackwardLauncher,
     Gradients,
     Passes,
     both_sides,
     for_each_side,
+    tiles_of,
 )
 from gemmbook.ops.attention.launch_hopper import (
     WIDTHS_ON_HOPPER,
@@ -51,7 +54,7 @@ def _steps(step: Step) -> list[Step]:
 
 def _shares(heads: Heads, rows: int, queries: int, sms: int) -> int:
     """Among how many jobs to divide a group's heads, so that a few heads of keys can still fill the GPU."""
-    tiles = heads.count // heads.group * ceil_div(heads.keys, rows)
+    tiles = tiles_of(heads, True, rows)
     even = {
         ceil_div(heads.group, most) for most in range(1, heads.group)
     }  # the fewest for each largest share
@@ -62,6 +65,17 @@ def _shares(heads: Heads, rows: int, queries: int, sms: int) -> int:
         return key_order(heads, rows, queries, sms, shares).time + summing
 
     return min([1, *choices], key=time) if choices else 1
+
+
+def _splits(tiles: int, steps: int, sms: int) -> int:
+    """Among how many jobs to divide a walk's steps, so that a short side can still fill the GPU."""
+    splits = max(min(sms // tiles, steps // _SUMMING), 1)
+    return splits if steps - ceil_div(steps, splits) >= 3 * _SUMMING else 1
+
+
+def _scratch(plan: Plan, x: View, shares: int) -> View:
+    """Where a gradient's shares are stored. One share goes straight to the gradient."""
+    return plan.scratch((x.shape[0], x.shape[1] * shares, *x.shape[2:]), x.dtype) if shares > 1 else x
 
 
 def _sum(shares: View, sums: View, backward: Pointing) -> Call:
@@ -75,31 +89,39 @@ def _passes(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
     if (heads := with_staged_mask(plan, step, heads)).stages_mask:
         step = step.with_parameters(BUFFERS=2)
     sms, steps, problems = plan.device.multiprocessors, _steps(step), for_each_side(plan, heads)
-    shares, of_keys = _shares(heads, steps[0].constants.BM, steps[0].constants.BN, sms), [g.dk, g.dv]
-    if shares > 1:
-        of_keys = [plan.scratch((x.shape[0], x.shape[1] * shares, *x.shape[2:]), x.dtype) for x in of_keys]
+    first, last = steps[0].constants, steps[-1].constants
+    in_group, key_tiles = _shares(heads, first.BM, first.BN, sms), tiles_of(heads, True, first.BM)
+    # Each of these is for a pass of the queries, and then of the keys.
+    splits = (
+        _splits(heads.tiles(last.BM), ceil_div(heads.reach, last.BN), sms),
+        _splits(key_tiles, ceil_div(heads.queries, first.BN), sms) if in_group == 1 else 1,
+    )
+    shares, sums = (splits[0], splits[1] * in_group), ([g.dq], [g.dk, g.dv])
+    results = [[_scratch(plan, x, count) for x in views] for count, views in zip(shares, sums, strict=True)]
 
     def call(step: Step, backward: Pointing) -> Call:
-        p = step.constants
+        p, macros = step.constants, heads.macros
+        count, stored = shares[p.OF_KEYS], results[p.OF_KEYS]
         if p.OF_KEYS:
-            views, order = (
-                (heads.k, heads.v, heads.q, g.do, *of_keys),
-                key_order(heads, p.BM, p.BN, sms, shares),
-            )
+            views, order = (heads.k, heads.v, heads.q, g.do), key_order(heads, p.BM, p.BN, sms, in_group)
         else:
-            views, order = (heads.q, g.do, heads.k, heads.v, g.dq, g.dq), query_order(heads, p.BM, p.BN, sms)
-        maps = map(mapped, views, (p.BM, p.BM, p.BN, p.BN, 16, 16))
-        fields = order.fields(views[-1].shape[1], shares if p.OF_KEYS else 1)
+            views, order = (heads.q, g.do, heads.k, heads.v), query_order(heads, p.BM, p.BN, sms)
+        if splits[p.OF_KEYS] > 1:
+            order = order._replace(all_heads=order.all_heads * count, paired=False, last_heads=0)
+            macros["SPLIT"] = 1
+        maps = map(mapped, (*views, stored[0], stored[-1]), (p.BM, p.BM, p.BN, p.BN, 16, 16))
+        fields = order.fields(stored[0].shape[1], count)
         mask = mask_map(heads, p.BN, 16) if p.OF_KEYS else mask_map(heads, 16, PANEL)
         args = *maps, problems[p.OF_KEYS], backward, np.array(fields, np.uint32), mask
         own_bytes = 4 * p.BM * p.D + round_up(8 * p.BM, 1024) * (not p.OF_KEYS)
         other_bytes = 4 * p.BN * p.D + round_up(8 * p.BN, 1024) * p.OF_KEYS
         shared_bytes = p.OWN_STAGES * own_bytes + p.STAGES * other_bytes + 128 * p.BM * p.BUFFERS + 1024
         grid, block = (min(order.jobs, sms),), (2 * p.BM + 128,)
-        return Call(variant_of(step, heads), grid, block, args, shared_bytes, True)
+        return Call(step.variant(macros), grid, block, args, shared_bytes, True)
 
     def add_shares(backward: Pointing) -> list[Call]:
-        return [_sum(*pair, backward) for pair in zip(of_keys, (g.dk, g.dv), strict=True) if shares > 1]
+        pairs = zip(chain(*results), chain(*sums), strict=True)
+        return [_sum(result, whole, backward) for result, whole in pairs if result is not whole]
 
     return Passes(steps, call, add_shares)
 
