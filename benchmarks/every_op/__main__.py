@@ -4,7 +4,6 @@
 
 The GPU's time is taken on inputs that are drawn from the seed, forward and backward. The host's time is taken
 on small inputs, through each interface: every call has arrays of its own, and makes its own result.
-The targets are a geometric mean of 1.0 and a worst case of 0.85 on the GPU, and 0.6 on the host.
 """
 
 import argparse

@@ -72,6 +72,19 @@ def batch(sizes):
     return f"{count} of {label(m, n, k)}", partial(operands, m, n, k, sizes.random() < 0.5, batch=(count,))
 
 
+def tiny_batch(sizes):
+    """Tiny matrices, or dot products."""
+    shape = sizes.choice([[sizes.between(2, 8) for _ in range(3)], [1, 1, sizes.between(16, 2**22)]])
+    count = max(sizes.between(2**19, 2**23) // (shape[0] * shape[2]), 1)
+    return f"{count} of {label(*shape)}", partial(operands, *shape, sizes.random() < 0.5, batch=(count,))
+
+
+def deep(sizes):
+    """As a narrow layer's weight gradient is."""
+    m, n, k = sizes.between(16, 256, 8), sizes.between(16, 256, 8), sizes.between(2**15, 2**19, 8)
+    return label(m, n, k), lambda: (normal(k, m, dtype=torch.float32).T, normal(k, n, dtype=torch.float32))
+
+
 def with_bias(m, n, k, transposed=True):
     return *operands(m, n, k, transposed), normal(n)
 
@@ -135,6 +148,20 @@ def rows(low, high, vectors=0, most=2**26):
     return draw
 
 
+VIEWS = {
+    "channels moved last": lambda x: x.permute(0, 2, 3, 1),
+    "heads swapped with tokens": lambda x: x.transpose(1, 2),
+    "without its first row": lambda x: x[:, :, 1:],
+    "without its first column": lambda x: x[..., 1:],
+}
+
+
+def viewed(sizes):
+    shape = sizes.between(4, 32), sizes.between(24, 192, 8), sizes.between(16, 64), sizes.between(32, 128, 8)
+    name = sizes.choice(list(VIEWS))
+    return f"{label(*shape)}, {name}", lambda: (VIEWS[name](normal(*shape)),)
+
+
 def thin(sizes):
     side, dtype = sizes.between(2, 48), sizes.choice((HALF, torch.float32))
     shape = sizes.sample([side, sizes.between(2**21, 2**25) // side], 2)
@@ -153,6 +180,14 @@ def prefill(*widths):
         return f"{label(*shape[:2], length, shape[-1])}", partial(heads, *shape)
 
     return draw
+
+
+def crossed(sizes):
+    """One side is short, and the other long."""
+    queries, keys = sizes.sample([sizes.between(20, 256), sizes.between(2048, 16384)], 2)
+    count, width = sizes.between(1, 4), sizes.choice((40, 64, 128))
+    text = f"{count}×8 heads, {queries} queries, {keys} keys, width {width}"
+    return text, partial(heads, count, 8, 1, queries, keys, width)
 
 
 def grouped(sizes):
@@ -198,9 +233,15 @@ def in_tf32(a, b):
         torch.set_float32_matmul_precision("highest")
 
 
-def to_fp8(x):
-    scale = x.abs().amax(-1, keepdim=True).float() / 448
+def to_fp8(x, axis=-1):
+    scale = x.abs().amax(axis, keepdim=True).float() / 448
     return (x / scale).to(FP8), scale
+
+
+def through_mxfp8(x):
+    blocks = functional.pad(x, (0, -x.shape[1] % 32)).unflatten(1, (-1, 32))
+    scale = (blocks.abs().amax(-1, keepdim=True).float() / 448).log2().ceil().exp2()
+    return ((blocks / scale).to(FP8).float() * scale).flatten(1)[:, : x.shape[1]]
 
 
 def attend(q, k, v, causal=False):
@@ -288,10 +329,13 @@ def looked_up(vocabulary, width, count, spread="even"):
     return normal(vocabulary, width), tokens
 
 
-def tables(sizes):
-    shape = sizes.between(8000, 130_000), sizes.between(512, 2048, 64), sizes.between(1024, 32768)
-    spread = sizes.choice(("even", "text", "padded text"))
-    return f"{shape[2]} rows of {label(*shape[:2])}, {spread}", partial(looked_up, *shape, spread)
+def tables(vocabularies, widths, counts, small=None):
+    def draw(sizes):
+        shape = sizes.between(*vocabularies), sizes.between(*widths), sizes.between(*counts)
+        spread = sizes.choice(("even", "text", "padded text"))
+        return f"{shape[2]} rows of {label(*shape[:2])}, {spread}", partial(looked_up, *shape, spread)
+
+    return Work(gb.embedding, (lambda table, tokens: functional.embedding(tokens, table),), draw, small, True)
 
 
 def parameters(sizes):
@@ -344,8 +388,10 @@ WORK = {
     "matmul, unaligned": matmul(product(lambda sizes: [sizes.between(100, 4000) | 1 for _ in range(3)])),
     "matmul, small unaligned": matmul(product(lambda sizes: [sizes.between(64, 1400) for _ in range(3)])),
     "matmul, batches": matmul(batch),
+    "matmul, tiny matrices": matmul(tiny_batch),
     "matmul, float32": matmul(FLOAT_LAYERS, SMALL_FLOATS),
     "matmul, tf32": matmul(FLOAT_LAYERS, theirs=in_tf32, precision="tf32"),
+    "matmul, tf32, deep": matmul(deep, theirs=in_tf32, precision="tf32"),
     "matmul, split": matmul(FLOAT_LAYERS, precision="split"),
     "matmul, bias and GELU": Work(
         lambda a, b, bias: gb.matmul(a, b, bias=bias, activation="gelu"), (gelu_layer,),
@@ -359,10 +405,15 @@ WORK = {
     "grouped_matmul": Work(
         gb.grouped_matmul, (torch._grouped_mm,), experts, partial(routed, 128, 128, 128, True, [40, 128])),
     "quantize": Work(partial(gb.quantize, axis=-1), (to_fp8,), rows(256, 16384), SMALL_MATRIX),
+    "quantize, columns": Work(partial(gb.quantize, axis=-2), (partial(to_fp8, axis=-2),), rows(32, 4096)),
+    "quantize, MXFP8 and back": Work(
+        lambda x: gb.quantize(x, "mxfp8")[0].dequantize(), (through_mxfp8,), rows(256, 16384)),
     "copy": Work(gb.copy, (torch.clone,), rows(64, 16384), SMALL_MATRIX),
+    "copy, views": Work(gb.copy, (torch.Tensor.contiguous,), viewed),
     "transpose": Work(gb.transpose, (transposed,), rows(64, 16384), SMALL_MATRIX),
     "transpose, thin": Work(gb.transpose, (transposed,), thin),
     "softmax": Work(gb.softmax, (their_softmax,), rows(32, 200_000), SMALL_MATRIX, True),
+    "softmax, views": Work(gb.softmax, (their_softmax,), viewed),
     "softmax, long rows": Work(
         gb.softmax, (their_softmax,), rows(16384, 300_000, most=2**23), has_gradient=True),
     "layer_norm": Work(
@@ -381,14 +432,14 @@ WORK = {
     "cross_entropy, GPT-2's": Work(
         gb.cross_entropy, (functional.cross_entropy,),
         lambda sizes: (label(16384, 50257), partial(classified, 16384, 50257)), has_gradient=True),
-    "embedding": Work(
-        gb.embedding, (lambda table, tokens: functional.embedding(tokens, table),), tables,
-        partial(looked_up, 1000, 768, 16), True),
+    "embedding": tables((8000, 130_000), (512, 2048, 64), (1024, 32768), partial(looked_up, 1000, 768, 16)),
+    "embedding, narrow": tables((100, 4_000_000), (1, 64), (8192, 262144)),
     "adamw": Work(our_adamw, (their_adamw,), parameters),
     "attention": attention(prefill(64, 128), small=partial(heads, 1, 12, 1, 64, 64, 64)),
     "attention, causal": attention(prefill(64, 128), causal=True),
     "attention, wide": attention(prefill(192, 256, 256), causal=True),
     "attention, one query": attention(decode, has_gradient=False),
+    "attention, cross": attention(crossed),
     "attention, grouped": attention(grouped, causal=True),
     "attention, masked": masked(numeric=False),
     "attention, numeric mask": masked(numeric=True),
