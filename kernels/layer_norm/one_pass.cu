@@ -21,13 +21,14 @@ struct Sums {
   }
 };
 
+__shared__ float of_thread[ROWS > 1 ? VALUES : 1][THREADS + 32 / WIDTH % 32];  // padded, so that a chunk is read from different banks
+
 // The block's sums down the columns, from each thread's.
 template <int WHICH>
 __device__ void store_sums(Sums<WHICH>& sums, float* to, int N) {
   if constexpr (ROWS == 1) {
     Share(0, N).store(to, [&](int i) { return sums[i]; });
   } else {
-    __shared__ float of_thread[VALUES][THREADS + 32 / WIDTH % 32];  // padded, so that a chunk is read from different banks
 #pragma unroll
     for (int i = 0; i < VALUES; i++) of_thread[i][threadIdx.x] = sums[i];
     __syncthreads();
