@@ -1,7 +1,7 @@
 """What the whole grid asks of L2 and DRAM, worked out from the lines that a few blocks touch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -143,6 +143,7 @@ class Footprint:
         self.scattered = sum(use.scattered for use in uses) * 2 > sum(len(use.sectors) > 0 for use in uses)
         everywhere = reduce(partial(np.intersect1d, assume_unique=True), touched) if len(touched) > 1 else ()
         self.common = len(everywhere) / np.mean([len(each) for each in touched]) if len(everywhere) else 0.0
+        self._irregular, self._growth = self.scattered, np.empty(0)
         # Lanes that lie far apart, in blocks that share nothing with their neighbours, meet by chance.
         crowded = (
             self.each * (1 - self.common) * self.blocks * math.prod(1 - each for each in overlaps)
@@ -156,16 +157,38 @@ class Footprint:
         if self.scattered:
             return max(self.each, self.size * -math.expm1(-apart / self.size))
         whole = min(self.size, self.each * (self.common + self.blocks * (1 - self.common)))
+        return min(whole, max(self._tiled(count), whole * count / self.blocks))
+
+    def _tiled(self, count: float) -> float:
         tiled, left = self.each, count
         for extent, overlap in zip(self._grid, self._overlaps, strict=True):
             tiled *= 1 + (max(1, min(left, extent)) - 1) * (1 - overlap)
             left /= extent
-        return min(whole, max(tiled, whole * count / self.blocks))
+        if not (seen := len(self._growth)):
+            return tiled
+        pace = (self._growth[-1] - self._growth[seen // 2 - 1]) / (seen - seen // 2)
+        return min(tiled, self._growth[min(int(count), seen) - 1] + pace * max(count - seen, 0))
+
+    @property
+    def is_shared_afar(self) -> bool:
+        """Whether the blocks have to share more than neighbours do, as the array is too small otherwise."""
+        return not self._irregular and self._tiled(self.blocks) > 2 * self.size
+
+    def follow(self, run: Sequence[np.ndarray]) -> None:
+        """Go by the sectors of these consecutive blocks, if they share more than was expected."""
+        lengths = list(map(len, run))
+        if len(run) > 1 and sum(lengths):
+            firsts = np.unique(np.concatenate(run), return_index=True)[1]
+            new = np.bincount(np.repeat(np.arange(len(run)), lengths)[firsts], minlength=len(run))
+            growth = np.cumsum(new) * self.each / np.mean(lengths)
+            if growth[-1] < 0.8 * self.of(len(run)):
+                self._growth, self.scattered = growth, False
 
 
 def traffic(
     samples: Sequence[Touches],
     neighbours: Sequence[Sequence[Touches]],
+    stretch: Callable[[], Sequence[Touches]],
     sizes: Sequence[int],
     grid: Grid,
     wave: int,
@@ -186,6 +209,11 @@ def traffic(
 
     # Blocks share through L2 if they run together, or if L2 can hold all that is touched between them.
     blocks, held = math.prod(grid), machine.l2_held_bytes / SECTOR
+    afar = [key for key, each in prints.items() if each.is_shared_afar]
+    if afar and sum(each.of(blocks) for each in prints.values()) > held:
+        consecutive = stretch()
+        for key in afar:
+            prints[key].follow([each.use(*key).sectors for each in consecutive])
     window = float(blocks)
     while window > wave and sum(each.of(window) for each in prints.values()) > held:
         window = max(wave, window / 1.25)
@@ -209,12 +237,12 @@ def traffic(
     return found
 
 
-def crowding(samples: Sequence[Touches], array: int, size: int, blocks: int, machine: Machine) -> float:
-    """The cycles that the busiest place in L2 spends on each of the grid's writes and updates."""
+def crowding(samples: Sequence[Touches], array: int, size: int, blocks: int, machine: Machine) -> tuple[float, float]:
+    """The cycles of the busiest place in L2 for the samples' writes and updates, and how many those are."""
     parts = [each.updates(array) for each in samples]
     numbers, passes, additions = map(np.concatenate, zip(*parts, strict=True))
     if not len(numbers):
-        return 0.0
+        return 0.0, 1.0
     sample = np.repeat(np.arange(len(parts)), [len(each[0]) for each in parts])
     cycles = 0.0
     for span, weights in (
@@ -228,4 +256,4 @@ def crowding(samples: Sequence[Touches], array: int, size: int, blocks: int, mac
         popular = loads[(visitors > 1) & (visitors * 2 > len(parts))]
         spanned = min(math.ceil(size / span), len(places) * blocks / len(parts))
         cycles = max(cycles, popular.max(initial=0), loads.sum() / spanned)
-    return cycles / passes.sum()
+    return cycles, passes.sum()

@@ -172,7 +172,11 @@ class Model:
         samples = [footprints.Touches(each, self._bases) for each in self.work.blocks]
         neighbours = [[footprints.Touches(each, self._bases) for each in run] for run in self.work.neighbours]
         wave = self._wave
-        found = footprints.traffic(samples, neighbours, sizes, shape.grid, wave, machine)
+
+        def stretch() -> list[footprints.Touches]:
+            return [footprints.Touches(each, self._bases) for each in self.work.stretch()]
+
+        found = footprints.traffic(samples, neighbours, stretch, sizes, shape.grid, wave, machine)
         total = sum(each.dram_bytes for each in found.values())
         written = sum(each.dram_bytes for (_, writes), each in found.items() if writes) / max(total, 1)
         rate = machine.dram_bytes_a_second * (1 - machine.dram_turnaround * 4 * written * (1 - written))
@@ -180,15 +184,18 @@ class Model:
 
         arrays = table(hierarchy.Array, len(sizes) + 1)
         arrays["lines"][:-1] = [size // LINE + 2 for size in sizes]
+        crowds = np.zeros(len(arrays))
         for (array, writes), each in found.items():
             arrays["write_cycles" if writes else "read_cycles"][array] = byte * each.dram_bytes / each.sectors
             if not each.common:
                 arrays["shift"][array] = arrays["lines"][array] * 0.381966 + 1
             if writes:
-                crowding = footprints.crowding(samples, array, sizes[array], shape.blocks, machine)
-                arrays["crowding"][array] = crowding * self._rivals
+                crowds[array], passes = footprints.crowding(samples, array, sizes[array], shape.blocks, machine)
+                arrays["crowding"][array] = crowds[array] / passes * self._rivals
             else:
                 arrays["cold"][array] = each.cold
+        # Each array's busiest place is in a slice of its own, and the slices work side by side.
+        arrays["crowding"] *= crowds.max() / (crowds.sum() or 1)
         arrays["read_cycles"][-1] = arrays["write_cycles"][-1] = byte * SECTOR
         arrays["cold"][-1], arrays["luck"] = 1, 0.5
         arrays["least_cycles"][-1] = byte * machine.dram_lone_write_bytes

@@ -24,6 +24,7 @@ _FOR_ALL, _FOR_A_BLOCK, _FOR_AN_SM, _LONG = 1_000_000, 400_000, 1_000_000, 4_000
 _START = 200  # what it costs to start a block
 _REQUEST = 4  # what one costs beside an instruction, as does a row that TMA copies
 _SHORT_STEPS, _FEWEST_BLOCKS, _MOST_BLOCKS, _LONGEST_RUN = 60_000, 3, 48, 8
+_STRETCH = 256  # blocks
 _MOST_PHASES, _SLIGHT = 5, 0.03  # long loops in one block, and the share of its work that may be left out
 _FOR_A_MEAN, _MOST_FOR_A_MEAN, _FOR_A_SEARCH, _MOST_FINDS, _UNEVEN = 6_000_000, 256, 16_000_000, 6, 1.3
 # Steps along each axis of the grid that never fall into a pattern.
@@ -230,6 +231,14 @@ def _from_all_over(
         bias=float(mean / usual),
         unseen_data=unseen > 0 and not _vary(logs.values()),
     )
+
+
+def stretch(grid: tuple[int, ...], pilot: Any, run: Runner) -> list[Any]:
+    """The logs of many consecutive blocks. Of long ones, only the beginnings are run."""
+    count = min(_STRETCH, math.prod(grid))
+    first = min(pilot.number, math.prod(grid) - count)
+    steps = len(pilot.pcs) * _FOR_A_MEAN // (count * _cost([pilot]))
+    return sorted(run(range(first, first + count), max(steps, 1)).blocks, key=lambda log: log.number)
 
 
 def choices(grid: tuple[int, ...], warps: int, resident: int, run: Runner) -> tuple[list[Choice], bool]:

@@ -100,6 +100,7 @@ class Translator:
             np.arange(len(ptx)), pcs[[each.family.startswith("VOTE") for each in code]]
         )
         self._adds_floats = updates & np.array([each.parts[-1].startswith(("f", "bf")) for each in ptx])
+        self._is_wmma = np.array([each.parts[0] == "wmma" for each in ptx])
         self._waits = np.array([each.parts[0] == "mbarrier" and "wait" in each.parts[1] for each in ptx])
         local = np.unique(
             np.concatenate([log.pcs[log.requests["step"][log.requests["space"] == LOCAL]] for log in logs])
@@ -120,6 +121,11 @@ class Translator:
         requests["instruction"] = -1
         requests["instruction"][request[request >= 0]] = path[request >= 0]
         return Block(log.number, scale, starts, path.astype(np.int32), request, requests, lines)
+
+    def accesses(self, log: Any) -> Block:
+        """A block's requests alone, which are quicker to work out than its instructions."""
+        nothing = np.empty(0, np.int32)
+        return Block(log.number, 1, nothing, nothing, nothing, *self._requests(log))
 
     def _walk(self, log: Any, warp: int, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A warp's machine instructions, and for each a step of the log that it comes before."""
@@ -153,6 +159,10 @@ class Translator:
         alike = abs(slots - wants) * 4 < wants
         rank = np.where(alike[group], rank, rank * wants[group] // slots[group])
         bound[places[on]] = rows[first_want[group] + np.minimum(rank, wants[group] - 1)]
+
+        # WMMA asks for a tile at a time, where one ldmatrix takes the wavefronts of up to four.
+        merged = self._is_wmma[asked % size] & (requests["space"][rows] == SHARED)
+        requests["wavefronts"][rows[merged]] *= np.maximum(np.rint(wants / np.maximum(slots, 1)), 1).astype(np.int16)[asked[merged]]
 
         # A guarded instruction is issued whether or not it makes a request. Time tells which of them did.
         rows, asked = rows[on := skips[asked]], asked[on]

@@ -1,9 +1,9 @@
 """The sampled blocks as machine code, with what else the samples tell of the launch."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Workload:
     polls: np.ndarray  # whether each instruction waits for another block
     blocks: list[Block]
     neighbours: list[list[Block]]
+    stretch: Callable[[], list[Block]]  # runs many consecutive blocks, for their requests alone
     straggler: Block | None  # the longest block that was found, if it takes far longer than most
     section: Block | None  # what the blocks have to do one at a time
     looks_back: int  # how many of the blocks before it a block polls at once
@@ -59,6 +60,11 @@ def workloads(
     choices, complete = sampling.choices(grid, warps, resident, run)
     cubin = program.cubin or ptxas.assemble(program.ptx, program.entry, program.arch).cubin
     code = sass.disassemble(cubin, program.entry)
+
+    def stretch(translator: Translator, choice: sampling.Choice) -> list[Block]:
+        is_plain = len(choices) == 1 and not choice.handover
+        return list(map(translator.accesses, sampling.stretch(grid, choice.pilot, run))) if is_plain else []
+
     for choice in choices:
         link, longest = choice.handover, choice.longest
         logs = choice.logs | ({longest.number: longest} if longest else {})
@@ -73,6 +79,7 @@ def workloads(
             polls=np.isin(translator.pcs, run.polls) & bool(link or run.impatient),
             blocks=[blocks[number] for number in choice.typical],
             neighbours=[[blocks[number] for number in numbers] for numbers in choice.beside],
+            stretch=partial(stretch, translator, choice),
             straggler=blocks[longest.number] if longest else None,
             section=waits.critical_section(blocks[link.number], link) if link else None,
             looks_back=link.reach if link else 0,
