@@ -263,6 +263,34 @@ def _constants() -> Iterator[KernelLaunch]:
         yield from _access(f"constant, random in {size}", "all += constants[i]", "mixed(n)", size, 4)
 
 
+def _conflicts() -> Iterator[KernelLaunch]:
+    """What lanes that meet in one bank, sector or value cost, with few warps and with many."""
+    zeros = Data(1 << 14, "uint32")
+    for space, name in ("shared", "shared"), ("data", "L1"):
+        chase = f"{space}[i + threadIdx.x * 32 & 1023]"
+        yield from _twice(f"{name} latency, 32 in a bank", 1, 32, zeros, 1000, 1023, CHASE=chase)
+    for space in "shared", "global":
+        for threads in 32, 64, 128, 1024:
+            job = f"fixed {space} load, 32 in a bank"
+            yield from _twice(job, SMS, threads, _BITS, 100, 0, FIXED=space, LANE="lane * 32", TYPE="u32")
+    yield from _twice("match rate", SMS, 1024, _BITS, 2, INSTRUCTION='"match.any.sync.b32 %0, %0, -1;"', CHAINS=4)
+    yield from _access("atomic double, one line", "atomicAdd((double*)global + i, 1.0)", "n", 128, 1, 8)
+    for nbytes in 64, 512:
+        yield from _access(f"atomic float, random in {nbytes} bytes", "atomicAdd((float*)global + i, 1.f)", "mixed(n)", nbytes, 1)
+    for words in 2, 3, 4, 8:
+        store = f"EACH(j, {words}) data[{words} * i + j] = n"
+        for threads in 32, 128, 1024:
+            job, data = f"L2 store, {words} words a lane", Data(words << 18, "uint32")
+            yield from _twice(job, SMS, threads, data, 8, (1 << 18) - 1, ACCESS=store, INDEX="n", TYPE="u32")
+
+
+def _common_reads() -> Iterator[KernelLaunch]:
+    data = Data(1 << 22, "uint32")
+    yield from _twice("DRAM latency, every SM", SMS, 32, data, 1000, data.size - 1, CHASE="data[turn * 16 + at]")
+    for power in 25, 26:
+        yield from _access(f"load at random within 2^{power}", _LOAD, "mixed(n)", 1 << power, 16)
+
+
 def probes() -> list[KernelLaunch]:
     return [
         *_starts(),
@@ -273,4 +301,6 @@ def probes() -> list[KernelLaunch]:
         *_queues(),
         *_between_blocks(),
         *_constants(),
+        *_conflicts(),
+        *_common_reads(),
     ]

@@ -220,7 +220,7 @@ def test_requests_are_coalesced_as_sets_of_bytes_say():
         own = [next(rows) for _ in range(count)]
         sectors = {
             4 * line + s: partial >> s & 1
-            for line, bits, partial, _ in own
+            for line, bits, partial, *_ in own
             for s in range(4)
             if bits >> s & 1
         }

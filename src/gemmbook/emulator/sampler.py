@@ -12,15 +12,16 @@ from gemmbook.emulator.batch import Batch, Part
 from gemmbook.emulator.datatypes import BOOL, S64, U32, WARP
 from gemmbook.emulator.jit import I64s, U32s, host, inline, native
 from gemmbook.emulator.jit.values import load, symbolic
-from gemmbook.emulator.lanes import LANES, first_lane
+from gemmbook.emulator.lanes import LANES, each_lane, first_lane
 from gemmbook.emulator.loop_exits import exit_at
 from gemmbook.emulator.operands import ROW, Operand
 from gemmbook.emulator.regions import CONST, GLOBAL, LOCAL, SHARED
 from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.storage import Log
 
-SPACES = GLOBAL, SHARED, LOCAL, CONST  # a request's `space` is a place here, or one of the next two
-BARRIER, MBARRIER = 4, 5
+SPACES = GLOBAL, SHARED, LOCAL, CONST  # a request's `space` is a place here, or one of the next three
+BARRIER, MBARRIER, SLOW_PATH = 4, 5, 6
+_MATCH, _SHARED = 7, SPACES.index(SHARED)
 REQUEST = np.dtype(
     [
         ("step", "i4"),
@@ -44,7 +45,7 @@ class BlockLog:
     `masks` has each warp's executing lanes at each of `pcs`. A predicated instruction is a branch around it.
     `requests` has a row for each warp's load (kind 0), store (1) or atomic update (2), and `addresses` has
     its lanes'. At a barrier they start with its number and its count of threads; at an mbarrier, with its
-    address. `copies` has a row for each run of bytes that TMA moves in global memory.
+    address. An exact division or root has a row if any lane needs its slow path. `copies` has a row for each run of bytes that TMA moves in global memory.
     """
 
     number: int
@@ -64,7 +65,15 @@ class CutShort(Exception):
 
 
 def _signal(ins: StaticInstruction) -> tuple[int, int, int, int]:
-    """For an instruction that synchronises: its space, a row, that row's bytes, and another row or -1."""
+    """For an instruction that is logged though it moves no data: its space, a row, and that row's bytes.
+
+    The last number is a barrier's row for its count of threads or -1, or else the bits of a float's exponent.
+    """
+    results = [index for index, each in enumerate(ins.rows) if each.role == "result"]
+    if results and ins.parts[0] in ("div", "sqrt", "rcp") and "rn" in ins.parts:
+        return (SLOW_PATH, results[0], 8, 0x7FF << 20) if "f64" in ins.parts else (SLOW_PATH, results[0], 4, 0xFF << 23)
+    if results and ins.parts[:2] == ("match", "any"):
+        return _MATCH, results[0], 4, 0
     if ins.lack is None and ins.parts[0] in ("bar", "barrier") and {"warp", "cluster"}.isdisjoint(ins.parts):
         return BARRIER, 0, 4, 1 if ins.numbers[0] else -1
     if ins.width and (ins.parts[0] == "mbarrier" or "mbarrier::complete_tx::bytes" in ins.parts):
@@ -74,10 +83,10 @@ def _signal(ins: StaticInstruction) -> tuple[int, int, int, int]:
 
 
 @inline
-def _low_word(m: Batch, row: int, size: int, lane: int) -> int:
+def _word(m: Batch, row: int, size: int, lane: int, offset: int) -> int:
     place = m.operands + (m.instruction.first_row + row) * ROW
     return (
-        (load(place[0] + (lane >> 5) * place[1] + (lane & 31) * size, U32) + symbolic(place[2], U32))
+        (load(place[0] + (lane >> 5) * place[1] + (lane & 31) * size + offset, U32) + symbolic(place[2], U32))
         .view("i4")
         .astype(S64)
     )
@@ -124,10 +133,12 @@ class Sampler(Part):
             return
         U32s.at(self.steps.add(ins.pc).place(1)).copy(m.mask, m.warps)
         signal = self.signals + 4 * ins.pc
-        if signal[0]:
+        if signal[0] >= SLOW_PATH:
+            self._note_values(m, signal)
+        elif signal[0]:
             for warp, mask in m.executing():
                 lane = first_lane(warp, mask)
-                first = _low_word(m, signal[1], signal[2], lane) & 0xFF_FFFF
+                first = _word(m, signal[1], signal[2], lane, 0) & 0xFF_FFFF
                 self.requests.add(
                     step,
                     warp,
@@ -138,11 +149,11 @@ class Sampler(Part):
                     0,
                     0,
                     first,
-                    _low_word(m, 1, 4, lane) if signal[3] > 0 else 0,
+                    _word(m, 1, 4, lane, 0) if signal[3] > 0 else 0,
                 )
         if 2 < ins.compares <= 6:  # integers of 32 or 64 bits
             size = 4 if ins.compares <= 4 else 8
-            difference = _low_word(m, 0, size, m.first()) - _low_word(m, 1, size, m.first())
+            difference = _word(m, 0, size, m.first(), 0) - _word(m, 1, size, m.first(), 0)
             self.comparisons.add(step, ins.pc, m.first(), symbolic(difference, "i4"))
         if self.guards[ins.pc + 1]:
             guard = Operand(0, BOOL, 1).at(m, m.code[ins.pc + 1])
@@ -150,6 +161,21 @@ class Sampler(Part):
                 guard.write_mask(warp, mask * (self.guards[ins.pc + 1] - 1), mask)
         if step + 1 >= self.most_steps:
             raise self._cut_short()
+
+    @native
+    def _note_values(self, m: Batch, signal: I64s) -> None:
+        """A match takes two wavefronts for each different value. Zeros, infinities and NaNs divide slowly."""
+        for warp, mask in m.executing():
+            count = 0
+            for lane in each_lane(mask):
+                word = _word(m, signal[1], signal[2], warp * WARP + lane, signal[2] - 4)
+                if signal[0] == _MATCH:
+                    count += word & -word & 0xFFFF_FFFF == 1 << lane
+                else:
+                    count += (word & signal[3] == 0) | (word & signal[3] == signal[3])
+            if count:
+                space = _SHARED if signal[0] == _MATCH else SLOW_PATH
+                self.requests.add(self.steps.count - 1, warp, space, 0, 4, mask, 2 * count, 0)
 
     @native
     def request(self, request: Request, kind: int, width: int, wavefronts: int) -> None:

@@ -25,12 +25,14 @@ class Lines(NamedTuple):
     """A row for each line of each request. `sectors` has a bit for each sector that is touched.
 
     `partial` has one for each that is touched only in part. `repeats` is the most lanes on any one word.
+    An update takes `passes` through L2, since each sector goes as often as its busiest word has lanes.
     """
 
     number: np.ndarray
     sectors: np.ndarray
     partial: np.ndarray
     repeats: np.ndarray
+    passes: np.ndarray
 
     def sectors_of(self, requests: np.ndarray) -> int:
         """How many different sectors these requests touch."""
@@ -74,7 +76,6 @@ def _coalesce(
                 scratch[line * SECTORS + address % LINE // SECTOR] |= (1 << width) - 1 << address % SECTOR
                 bank = address % LINE // 4
                 words[line * WARP + bank] += 1
-                facts[3 * (total + line) + 2] = max(facts[3 * (total + line) + 2], words[line * WARP + bank])
                 if words[line * WARP + bank] == 1:
                     banks[bank] += 1
                     wavefronts = max(wavefronts, banks[bank])
@@ -82,8 +83,12 @@ def _coalesce(
             for sector in range(SECTORS):
                 touched = scratch[line * SECTORS + sector]
                 if touched:
-                    facts[3 * (total + line)] |= 1 << sector
-                    facts[3 * (total + line) + 1] |= (touched != 0xFFFFFFFF) << sector
+                    own, most = facts + 4 * (total + line), 0
+                    for bank in range(8 * sector, 8 * sector + 8):
+                        most = max(most, words[line * WARP + bank])
+                    own[0] |= 1 << sector
+                    own[1] |= (touched != 0xFFFFFFFF) << sector
+                    own[2], own[3] = max(own[2], most), own[3] + most
         request.lines, request.wavefronts = lines, wavefronts
         total += lines
     return total
@@ -96,7 +101,7 @@ def coalesce(
     requests = table(_Request, len(masks))
     requests["mask"], requests["width"], requests["is_local"] = masks, widths, is_local
     room = WARP * (len(masks) + 3 * int(is_local.sum()))
-    numbers, facts = np.empty(room, np.int64), np.zeros((room, 3), np.uint8)
+    numbers, facts = np.empty(room, np.int64), np.zeros((room, 4), np.uint8)
     scratch, words = np.empty(128 * SECTORS + WARP, np.int64), np.empty(128 * WARP, np.uint8)
     total = _coalesce(requests, len(masks), np.ascontiguousarray(addresses), numbers, facts, scratch, words)
     return requests, Lines(numbers[:total].copy(), *facts[:total].T.copy())
@@ -115,4 +120,4 @@ def runs(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, Lines]:
     low = np.maximum(np.repeat(starts, counts) - numbers * LINE, 0) // SECTOR
     high = (np.minimum(np.repeat(ends, counts) - numbers * LINE, LINE) - 1) // SECTOR
     sectors = ((2 << high) - (1 << low)).astype(np.uint8)
-    return counts, Lines(numbers, sectors, np.zeros_like(sectors), np.ones_like(sectors))
+    return counts, Lines(numbers, sectors, np.zeros_like(sectors), np.ones_like(sectors), np.bitwise_count(sectors))

@@ -97,11 +97,13 @@ class Touches:
         """Each line that is written or updated, its passes through a slice of L2, and its float sums."""
         own = (self.owner == array) & (self.kind != LOAD)
         lines, rows, atomic = self.block.lines, self.rows[own], self.kind[own] == ATOMIC
-        passes = np.bitwise_count(lines.sectors[rows]) + atomic * (lines.repeats[rows] - 1.0)
+        requests = self.requests[self.request[own]]
+        halves = 1.0 + requests["adds_floats"] * (requests["width"] == 8)  # a slice adds two doubles at a time
+        passes = np.where(atomic, lines.passes[rows] * halves, np.bitwise_count(lines.sectors[rows]))
         return (
             lines.number[rows],
             passes,
-            lines.repeats[rows] * self.requests["adds_floats"][self.request[own]],
+            lines.repeats[rows] * requests["adds_floats"],
         )
 
 
@@ -222,7 +224,9 @@ def traffic(
         asked = each.each * blocks
         missed = each.of(window) * blocks / window
         if each.scattered:
-            missed = max(each.of(blocks), asked * (1 - each.common) * (1 - held / each.size))
+            # Any SM may want any of it, so each half of L2 keeps a copy.
+            kept = machine.card.l2_bytes / 2 / SECTOR
+            missed = max(each.of(blocks), asked * (1 - each.common) * (1 - kept / each.size))
         # L2 gathers the writes to an array that is written all over, before DRAM sees them.
         dense = each.of(blocks) > 0.95 * each.size and missed < 2 * each.size
         dense &= not (each.scattered and each.size > held)

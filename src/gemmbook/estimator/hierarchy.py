@@ -44,6 +44,7 @@ class Array(Record):
     write_cycles: float
     cold: float
     luck: float
+    common: int  # whether many SMs read it together, so that the one nearest to DRAM fetches for all
     crowding: float  # the cycles that a slice of L2 is busy with other SMs, for each write or update
     evicted: float  # the share of its lines that L2 loses between one use and the next
     least_cycles: float  # of DRAM, for any part of a line
@@ -64,7 +65,7 @@ class Hierarchy(Record):
     numbers: I64s
     sectors: U8s
     partial: U8s
-    repeats: U8s
+    passes: U8s
     owners: I32s
     arrays: Array
     samples: int
@@ -84,6 +85,7 @@ class Hierarchy(Record):
     l2_latency: float
     atomic_latency: float
     dram_latency: float
+    dram_nearest_latency: float
     dram_crowding: float
     waits: F64s  # for DRAM, in a fixed order that looks random
     draws: int
@@ -178,7 +180,8 @@ def _behind_l2(
             array.luck += array.cold
             if array.luck >= 1:
                 array.luck -= 1
-                entry.filled = served + _dram_latency(memory, time) - memory.l2_latency
+                latency = memory.dram_nearest_latency if array.common else _dram_latency(memory, time)
+                entry.filled = served + latency - memory.l2_latency
     return max(time, entry.filled)
 
 
@@ -227,7 +230,7 @@ def serve(memory: Hierarchy, request: Request, instruction: int, time: float, bl
                 behind = max(behind, back)
             missed = max(missed, entry.filled - 1)
             continue
-        passes = sectors.bit_count() + (memory.repeats[row] - 1 if request.action == UPDATE else 0)
+        passes = memory.passes[row] if request.action == UPDATE else sectors.bit_count()
         if request.action == STORE:
             sent = _send(memory, instruction, start, passes + (memory.partial[row] != 0))
             served = memory.queue(_SLICES, instruction, start, passes * array.crowding)

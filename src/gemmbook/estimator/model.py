@@ -21,6 +21,7 @@ _SIMULATED, _MOST_WAVES = 600_000, 8  # instructions of a warp, and how often an
 _EXPONENTIAL = -np.log(np.random.RandomState(0).permutation(hierarchy.DRAWS) + 0.5) + np.log(hierarchy.DRAWS)
 _UNLUCKY = 1.5  # standard deviations: less than the worst of random draws, as neighbours are dealt apart
 _CONSTANT_LINE, _DENSE = 64, 0.05  # bytes; and the share of a warp's instructions at which misses pile up
+_CROWD = 4  # blocks, of which one is then likely to be near any part of DRAM
 _CARVEOUTS = (0, 8, 16, 32, 64, 100, 132, 164, 196, 228)  # the KiB of L1 that can be shared memory
 
 
@@ -193,7 +194,7 @@ class Model:
                 crowds[array], passes = footprints.crowding(samples, array, sizes[array], shape.blocks, machine)
                 arrays["crowding"][array] = crowds[array] / passes * self._rivals
             else:
-                arrays["cold"][array] = each.cold
+                arrays["cold"][array], arrays["common"][array] = each.cold, each.common and wave >= _CROWD
         # Each array's busiest place is in a slice of its own, and the slices work side by side.
         arrays["crowding"] *= crowds.max() / (crowds.sum() or 1)
         arrays["read_cycles"][-1] = arrays["write_cycles"][-1] = byte * SECTOR
@@ -253,7 +254,7 @@ class Model:
             "numbers": lines.number - np.append(self._bases, 0)[owners],
             "sectors": lines.sectors,
             "partial": lines.partial,
-            "repeats": lines.repeats,
+            "passes": lines.passes,
             "owners": owners.astype(np.int32),
         }
 
@@ -333,11 +334,12 @@ class Model:
             "l2_latency",
             "atomic_latency",
             "dram_latency",
+            "dram_nearest_latency",
             "dram_crowding",
             "barrier_cycles",
         )
         return hierarchy.Hierarchy(
-            **{name: self._tables[name] for name in ("numbers", "sectors", "partial", "repeats", "owners")},
+            **{name: self._tables[name] for name in ("numbers", "sectors", "partial", "passes", "owners")},
             **{name: float(getattr(machine, name)) for name in latencies},
             arrays=arrays.copy(),
             waits=_EXPONENTIAL * machine.dram_jitter,

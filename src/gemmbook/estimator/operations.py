@@ -35,7 +35,7 @@ _PIPES = {
 }
 _PIPE_OF = {family: pipe for pipe, families in _PIPES.items() for family in families.split()}
 _KINDS = {"LDGDEPBAR": COMMIT, "UTMACMDFLUSH": COMMIT, "DEPBAR": WAIT_FOR_COPIES, "MEMBAR": FENCE}
-_KINDS |= dict.fromkeys(("SHFL", "MOVM", "MATCH"), ON_CHIP)
+_KINDS |= dict.fromkeys(("SHFL", "MOVM"), ON_CHIP)
 _KINDS |= dict.fromkeys(("HGMMA", "QGMMA", "IGMMA"), ASYNC_MMA)
 
 

@@ -6,7 +6,7 @@ The route through the machine code is the shortest one that passes copies of the
 """
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -73,6 +73,21 @@ def _way_out(code: Sequence[Instruction], blocks: dict[int, _Block], start: int)
             break
         start = last.targets[0] if last.family == "BRA" and not last.guarded else stop
     return way
+
+
+def slow_path(code: Sequence[Instruction], call: int) -> list[int]:
+    """The instructions of a call, by the shortest way through its routine, which is the one for a zero."""
+    ways, seen = deque([[call, *code[call].targets]]), set()
+    while ways:
+        way = ways.popleft()
+        last = code[at := way[-1]]
+        if last.family == "RET":
+            return way
+        if at not in seen and at + 1 < len(code):
+            seen.add(at)
+            jumps = last.targets if last.family == "BRA" else ()
+            ways += ([*way, each] for each in [*jumps, *[at + 1] * (last.guarded or not jumps)])
+    return []
 
 
 def _basic_blocks(code: Sequence[Instruction]) -> dict[int, _Block]:

@@ -1,6 +1,7 @@
 """What each warp of a sampled block does on the GPU: its machine instructions, and their requests."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,10 @@ import numpy as np
 
 from gemmbook.compiler.sass import Instruction
 from gemmbook.estimator.coalescer import SECTOR, Lines, coalesce, runs, spread
-from gemmbook.estimator.routes import Router
+from gemmbook.estimator.routes import Router, slow_path
 from gemmbook.gpus import WARP
 
-GLOBAL, SHARED, LOCAL, CONSTANT, BARRIER, MBARRIER, BULK = range(7)  # as the emulator numbers the first six
+GLOBAL, SHARED, LOCAL, CONSTANT, BARRIER, MBARRIER, SLOW_PATH, BULK = range(8)  # the emulator's, and one more
 LOAD, STORE, ATOMIC = range(3)
 _SPILLS_AT = 1 << 20  # in a thread's local memory, beyond its arrays
 _NEVER = 1 << 31  # a step
@@ -27,7 +28,8 @@ _REQUEST = np.dtype(
     ]
 )
 _MOVES = (
-    "LD ST LDG STG LDS STS LDL STL LDC LDSM STSM LDGSTS UTMALDG UTMASTG UTMAREDG UBLKCP UBLKRED BAR SYNCS"
+    "LD ST LDG STG LDS STS LDL STL LDC LDSM STSM LDGSTS UTMALDG UTMASTG UTMAREDG UBLKCP UBLKRED BAR "
+    "SYNCS MATCH"
 )
 _UPDATES = ("ATOM", "ATOMG", "ATOMS", "RED", "REDG")
 
@@ -100,6 +102,10 @@ class Translator:
             np.arange(len(ptx)), pcs[[each.family.startswith("VOTE") for each in code]]
         )
         self._adds_floats = updates & np.array([each.parts[-1].startswith(("f", "bf")) for each in ptx])
+        self._slow_paths = {
+            int(pcs[at]): slow_path(code, at) for at, each in enumerate(code) if each.family == "CALL" and each.targets
+        }
+        self._is_special = np.array([each.family == "MUFU" for each in code])
         self._is_wmma = np.array([each.parts[0] == "wmma" for each in ptx])
         self._waits = np.array([each.parts[0] == "mbarrier" and "wait" in each.parts[1] for each in ptx])
         local = np.unique(
@@ -136,7 +142,16 @@ class Translator:
         if key not in self._routes:
             self._routes[key] = self._router.route(marks.tolist(), switches.tolist(), log.finished)
         start, stop, passed = self._routes[key].T
-        return spread(start, stop - start), np.repeat(np.append(steps, _NEVER)[passed], stop - start)
+        path, times = spread(start, stop - start), np.repeat(np.append(steps, _NEVER)[passed], stop - start)
+
+        # A division or a root takes its slow path as often as the log says, after its first approximation.
+        slow = log.requests[(log.requests["space"] == SLOW_PATH) & (log.requests["warp"] == warp)]
+        for pc, count in Counter(log.pcs[slow["step"]].tolist()).items():
+            places = np.flatnonzero(self._is_special[path] & (self.pcs[path] == pc))
+            if len(places) and (way := self._slow_paths.get(pc)):
+                places = places[np.arange(count) * len(places) // count].repeat(len(way))
+                path, times = np.insert(path, places + 1, way * count), np.insert(times, places + 1, times[places])
+        return path, times
 
     def _bind(
         self, path: np.ndarray, times: np.ndarray, starts: np.ndarray, requests: np.ndarray, pcs: np.ndarray
@@ -176,7 +191,8 @@ class Translator:
 
     def _requests(self, log: Any) -> tuple[np.ndarray, Lines]:
         """Those of the log in order, and then one for each instruction that spills."""
-        given, addresses = log.requests, log.addresses
+        moves = log.requests["space"] != SLOW_PATH
+        given, addresses = log.requests[moves], log.addresses[moves]
         pcs, spills = log.pcs[given["step"]], [self._code[at] for at in np.flatnonzero(self.spills).tolist()]
         requests = np.zeros(len(given) + len(spills), _REQUEST)
         logged, made = requests[: len(given)], requests[len(given) :]
@@ -243,6 +259,7 @@ def _moves(instruction: Any) -> bool:
         "bar",
         "barrier",
         "shfl",
+        "match",
     )
 
 
