@@ -267,6 +267,8 @@ def fragments(n: int) -> Launches:
     for tiles in 1, 4:
         yield K(job, f"unstaged<{tiles}>", (n // 16 // tiles, n // 64 // tiles), (32, 4), args)
     yield K(job, "by_hand", (n // 8, n // 64), (32, 4), args)
+    for pad in 0, 8:
+        yield K(job, f"staged<{pad}>", (n // 64, n // 64), 512, args)
 
 
 @fitted(128, 1024)
@@ -343,3 +345,18 @@ def long_blocks(size: int) -> Launches:
 def attentions(shape: Any) -> Launches:
     yield from steps("attention", shape, "float16", "unfused flash flash_mma flash_wgmma flash_pingpong")
     yield from steps("attention", shape, "float16", "flash_mma flash_pingpong", causal=True)
+
+
+@fitted((700, 900), (3500, 4500))
+def flat(size: tuple[int, int]) -> Launches:
+    n = size[0] * size[1]
+    for name in "scatter", "gather":
+        yield K(f"flat transpose {size}", name, *over(n), (floats(n), Data(n), *size))
+
+
+@fitted(1 << 18)
+def values(n: int) -> Launches:
+    for what, x in ("normal numbers", floats(n)), ("zeros", Data(n)):
+        yield K(f"divide {what}", "quotients", *over(n), (x, Data(n), 64))
+    for keys in 2, 1000:
+        yield K(f"match among {keys}", "peers", *over(n), (integers(n, keys), Data(n, "int32"), 64))

@@ -33,3 +33,27 @@ __global__ void by_hand(const __half* a, const __half* b, float* c, int n) {
   }
   for (int t = 0; t < 4; t++) c[(row + t / 2 * 8) * n + col + 2 * pair + t % 2] = d[t];
 }
+
+// c = a b, with 16 warps that stage 64 × 64 tiles in shared memory. Without PAD, a fragment's rows share banks.
+template <int PAD>
+__global__ void staged(const __half* a, const __half* b, float* c, int n) {
+  __shared__ alignas(32) __half left[64][64 + PAD], right[64][64 + PAD];
+  int top = blockIdx.y * 64, side = blockIdx.x * 64, r = threadIdx.x / 8, k = threadIdx.x % 8 * 8;
+  int row = threadIdx.x / 128 * 16, col = threadIdx.x / 32 % 4 * 16;
+  fragment<matrix_a, 16, 16, 16, __half, row_major> x;
+  fragment<matrix_b, 16, 16, 16, __half, row_major> y;
+  fragment<accumulator, 16, 16, 16, float> sum;
+  fill_fragment(sum, 0);
+  for (int start = 0; start < n; start += 64) {
+    *(uint4*)&left[r][k] = *(const uint4*)&a[(top + r) * n + start + k];
+    *(uint4*)&right[r][k] = *(const uint4*)&b[(start + r) * n + side + k];
+    __syncthreads();
+    for (int step = 0; step < 64; step += 16) {
+      load_matrix_sync(x, &left[row][step], 64 + PAD);
+      load_matrix_sync(y, &right[step][col], 64 + PAD);
+      mma_sync(sum, x, y, sum);
+    }
+    __syncthreads();
+  }
+  store_matrix_sync(c + (top + row) * n + side + col, sum, n, mem_row_major);
+}

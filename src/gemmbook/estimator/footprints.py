@@ -93,6 +93,14 @@ class Touches:
             len(rows) > WARP / 2 * len(requests) and BULK not in requests["space"],
         )
 
+    def first_reads(self, array: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair of sectors that is read, and the step at which it is first wanted."""
+        own = (self.owner == array) & (self.kind != STORE)
+        lines, rows = self.block.lines, self.rows[own]
+        row, half = np.nonzero(lines.sectors[rows][:, None] & np.array([3, 12]))
+        pairs, firsts = np.unique(2 * lines.number[rows][row] + half, return_index=True)
+        return pairs, self.requests["step"][self.request[own][row[firsts]]]
+
     def updates(self, array: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each line that is written or updated, its passes through a slice of L2, and its float sums."""
         own = (self.owner == array) & (self.kind != LOAD)
@@ -126,6 +134,16 @@ def _overlap(run: Sequence[np.ndarray]) -> float:
     """The share of a block's sectors that those before it in a run of blocks have already touched."""
     further = sum(map(len, run[1:]))
     return 1 - (len(_distinct(np.concatenate(run))) - len(run[0])) / further if further else 0.0
+
+
+def _fetched_by(neighbour: Touches, own: Touches, array: int) -> float:
+    """The share of a block's reads that its neighbours along one axis have already brought into L2.
+
+    Where two blocks want a sector at different steps, as they do a halo, only one has to wait for DRAM.
+    """
+    (theirs, their_steps), (ours, our_steps) = neighbour.first_reads(array), own.first_reads(array)
+    _, i, j = np.intersect1d(theirs, ours, assume_unique=True, return_indices=True)
+    return np.count_nonzero(their_steps[i] != our_steps[j]) / max(len(ours), 1)
 
 
 class Footprint:
@@ -237,7 +255,11 @@ def traffic(
                 1 + each.partial * (not filled) * machine.dram_lone_read_bytes / machine.dram_lone_write_bytes
             )
         together = asked if each.scattered else each.of(wave) * blocks / wave
-        found[array, writes] = Traffic(asked, cost, min(1, missed / together), each.common > 0.9)
+        cold = min(1, missed / together)
+        if not writes and asked > 1.1 * missed:
+            cold *= math.prod(1 - _fetched_by(run[0], samples[0], array) for run in neighbours if run)
+            cold = max(cold, missed / asked)
+        found[array, writes] = Traffic(asked, cost, cold, each.common > 0.9)
     return found
 
 

@@ -18,11 +18,15 @@ _BACKLOG = 1500.0  # the cycles of requests that may queue outside an SM before 
 
 
 class Request(Record):
-    """It takes `cycles` of L1, and its result may come `delay` later still. It has some of the lines."""
+    """It takes `cycles` of L1, and its result may come `delay` later still. It has some of the lines.
+
+    Its partition takes `pace` cycles over its wavefronts, however idle L1 is.
+    """
 
     action: int
     cycles: float
     delay: float
+    pace: float
     first: int
     lines: int
     key: int

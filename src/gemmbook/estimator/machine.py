@@ -28,6 +28,7 @@ class Machine:
     wgmma_latency: float = 60
 
     shared_latency: float = 23
+    wavefront_cycles: float = 2  # of one partition, so it takes two to keep shared memory or L1 busy
     constant_cycles: float = 2  # for each distinct address
     constant_bytes: int = 2048  # the cache that is next to an SM
     uniform_lines: int = 4  # of 64 bytes, in each partition's cache for the constants that a whole warp reads

@@ -309,6 +309,8 @@ class Model:
         )
         cycles = np.maximum(cycles, 2 * turns * (space != streams.BULK))
         cycles = np.maximum(cycles, given["remote"] * np.take(machine.remote_cycles, kind == streams.ATOMIC))
+        loads = (kind == streams.LOAD) & np.isin(space, (streams.SHARED, streams.GLOBAL, streams.LOCAL))
+        requests["pace"] = loads * given["wavefronts"] * machine.wavefront_cycles
         swaps = having(".CAST")
         requests["delay"] = swaps * (given["key"] - 1 + given["count"]) * machine.swap_latency
         requests["delay"] += (

@@ -67,6 +67,7 @@ class Partition(Record):
     next: float
     last: int
     queued: int
+    paced: float  # when it will have taken the last wavefront of its requests
     times: F64s
 
 
@@ -208,6 +209,9 @@ def _issue(sm: Sm, partition: Partition, index: int, now: float) -> None:
         key = request.key
         if request.action < hierarchy.MEET:
             done = hierarchy.serve(memory, request, instruction, start, warp.slot.instance, index)
+            if request.pace:
+                partition.paced = max(partition.paced, memory.accepted) + request.pace
+                done = max(done, partition.paced + memory.shared_latency - 2)
             if request.in_background:
                 warp.copied = max(warp.copied, done)
         if request.action == hierarchy.MEET or request.action == hierarchy.WAIT:

@@ -192,7 +192,7 @@ class Translator:
     def _requests(self, log: Any) -> tuple[np.ndarray, Lines]:
         """Those of the log in order, and then one for each instruction that spills."""
         moves = log.requests["space"] != SLOW_PATH
-        given, addresses = log.requests[moves], log.addresses[moves]
+        given, addresses = _reunited(log.requests[moves], log.addresses[moves])
         pcs, spills = log.pcs[given["step"]], [self._code[at] for at in np.flatnonzero(self.spills).tolist()]
         requests = np.zeros(len(given) + len(spills), _REQUEST)
         logged, made = requests[: len(given)], requests[len(given) :]
@@ -276,6 +276,19 @@ def _distinct(addresses: np.ndarray, masks: np.ndarray) -> np.ndarray:
 
 def _moment(rows: np.ndarray) -> np.ndarray:
     return rows["step"].astype(np.int64) * 64 + rows["warp"]
+
+
+def _reunited(rows: np.ndarray, addresses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The emulator splits a request whose lanes are in different arrays, or far apart in a vast one."""
+    first, second = rows[:-1], rows[1:]
+    split = (_moment(first) == _moment(second)) & (first["mask"] & second["mask"] == 0)
+    split &= (first["space"] == GLOBAL) & (second["space"] == GLOBAL)
+    if not split.any():
+        return rows, addresses
+    starts = np.flatnonzero(np.append(True, ~split))
+    whole = rows[starts]
+    whole["mask"] = np.bitwise_or.reduceat(rows["mask"], starts)
+    return whole, np.add.reduceat(addresses * (rows["mask"][:, None] >> np.arange(WARP) & 1), starts)
 
 
 def _with_copies(requests: np.ndarray, lines: Lines, copies: np.ndarray) -> tuple[np.ndarray, Lines]:
