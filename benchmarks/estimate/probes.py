@@ -273,10 +273,22 @@ def _conflicts() -> Iterator[KernelLaunch]:
         for threads in 32, 64, 128, 1024:
             job = f"fixed {space} load, 32 in a bank"
             yield from _twice(job, SMS, threads, _BITS, 100, 0, FIXED=space, LANE="lane * 32", TYPE="u32")
-    yield from _twice("match rate", SMS, 1024, _BITS, 2, INSTRUCTION='"match.any.sync.b32 %0, %0, -1;"', CHAINS=4)
+    yield from _twice(
+        "match rate", SMS, 1024, _BITS, 2, INSTRUCTION='"match.any.sync.b32 %0, %0, -1;"', CHAINS=4
+    )
     yield from _access("atomic double, one line", "atomicAdd((double*)global + i, 1.0)", "n", 128, 1, 8)
+    for kind, pointer in ("int", "global"), ("float", "(float*)global"):
+        yield from _access(
+            f"atomic {kind}, a word a warp", f"atomicAdd({pointer} + i, n)", "n / 32", 1 << 22, 4
+        )
     for nbytes in 64, 512:
-        yield from _access(f"atomic float, random in {nbytes} bytes", "atomicAdd((float*)global + i, 1.f)", "mixed(n)", nbytes, 1)
+        yield from _access(
+            f"atomic float, random in {nbytes} bytes",
+            "atomicAdd((float*)global + i, 1.f)",
+            "mixed(n)",
+            nbytes,
+            1,
+        )
     for words in 2, 3, 4, 8:
         store = f"EACH(j, {words}) data[{words} * i + j] = n"
         for threads in 32, 128, 1024:
@@ -286,7 +298,9 @@ def _conflicts() -> Iterator[KernelLaunch]:
 
 def _common_reads() -> Iterator[KernelLaunch]:
     data = Data(1 << 22, "uint32")
-    yield from _twice("DRAM latency, every SM", SMS, 32, data, 1000, data.size - 1, CHASE="data[turn * 16 + at]")
+    yield from _twice(
+        "DRAM latency, every SM", SMS, 32, data, 1000, data.size - 1, CHASE="data[turn * 16 + at]"
+    )
     for power in 25, 26:
         yield from _access(f"load at random within 2^{power}", _LOAD, "mixed(n)", 1 << power, 16)
 

@@ -71,7 +71,11 @@ def _signal(ins: StaticInstruction) -> tuple[int, int, int, int]:
     """
     results = [index for index, each in enumerate(ins.rows) if each.role == "result"]
     if results and ins.parts[0] in ("div", "sqrt", "rcp") and "rn" in ins.parts:
-        return (SLOW_PATH, results[0], 8, 0x7FF << 20) if "f64" in ins.parts else (SLOW_PATH, results[0], 4, 0xFF << 23)
+        return (
+            (SLOW_PATH, results[0], 8, 0x7FF << 20)
+            if "f64" in ins.parts
+            else (SLOW_PATH, results[0], 4, 0xFF << 23)
+        )
     if results and ins.parts[:2] == ("match", "any"):
         return _MATCH, results[0], 4, 0
     if ins.lack is None and ins.parts[0] in ("bar", "barrier") and {"warp", "cluster"}.isdisjoint(ins.parts):

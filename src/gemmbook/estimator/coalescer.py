@@ -120,4 +120,6 @@ def runs(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, Lines]:
     low = np.maximum(np.repeat(starts, counts) - numbers * LINE, 0) // SECTOR
     high = (np.minimum(np.repeat(ends, counts) - numbers * LINE, LINE) - 1) // SECTOR
     sectors = ((2 << high) - (1 << low)).astype(np.uint8)
-    return counts, Lines(numbers, sectors, np.zeros_like(sectors), np.ones_like(sectors), np.bitwise_count(sectors))
+    return counts, Lines(
+        numbers, sectors, np.zeros_like(sectors), np.ones_like(sectors), np.bitwise_count(sectors)
+    )

@@ -106,7 +106,9 @@ class Touches:
         own = (self.owner == array) & (self.kind != LOAD)
         lines, rows, atomic = self.block.lines, self.rows[own], self.kind[own] == ATOMIC
         requests = self.requests[self.request[own]]
-        halves = 1.0 + requests["adds_floats"] * (requests["width"] == 8)  # a slice adds two doubles at a time
+        halves = 1.0 + requests["adds_floats"] * (
+            requests["width"] == 8
+        )  # a slice adds two doubles at a time
         passes = np.where(atomic, lines.passes[rows] * halves, np.bitwise_count(lines.sectors[rows]))
         return (
             lines.number[rows],
@@ -263,14 +265,16 @@ def traffic(
     return found
 
 
-def crowding(samples: Sequence[Touches], array: int, size: int, blocks: int, machine: Machine) -> tuple[float, float]:
+def crowding(
+    samples: Sequence[Touches], array: int, size: int, blocks: int, machine: Machine
+) -> tuple[float, float]:
     """The cycles of the busiest place in L2 for the samples' writes and updates, and how many those are."""
     parts = [each.updates(array) for each in samples]
     numbers, passes, additions = map(np.concatenate, zip(*parts, strict=True))
     if not len(numbers):
         return 0.0, 1.0
     sample = np.repeat(np.arange(len(parts)), [len(each[0]) for each in parts])
-    cycles = 0.0
+    cycles = np.maximum(additions - 1.0, 0).sum() * machine.float_repeat_cycles / machine.card.multiprocessors
     for span, weights in (
         (machine.slice_bytes, passes * machine.slice_cycles),
         (LINE, additions * machine.float_atomic_cycles),

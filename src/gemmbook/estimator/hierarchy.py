@@ -61,6 +61,8 @@ class Line(Record):
     sectors: int
     used: float
     filled: float
+    gathering: int  # the sectors of a store that later ones may join
+    sent: float  # when that store leaves
 
 
 class Hierarchy(Record):
@@ -97,6 +99,9 @@ class Hierarchy(Record):
     looked: float
     had: float
     barrier_cycles: float
+    store_window: float
+    store_lines: int
+    warps: int
     own_packet: float
     own_sector: float
     packet: float
@@ -147,7 +152,7 @@ def _in_l1(memory: Hierarchy, array: Array, tag: int, time: float) -> Line:
             chosen = way
     entry = ways + chosen
     if entry.tag != tag or (array.lines > 0 and entry.used <= memory.invalidated):
-        entry.tag, entry.sectors, entry.filled = tag, 0, 0.0
+        entry.tag, entry.sectors, entry.filled, entry.sent = tag, 0, 0.0, 0.0
     entry.used = time + 1
     return entry
 
@@ -215,6 +220,9 @@ def serve(memory: Hierarchy, request: Request, instruction: int, time: float, bl
         return done + request.delay
     start, behind, missed = memory.accepted, 0.0, 0.0
     done += memory.l1_latency - memory.shared_latency
+    # L1 joins a warp's stores to the fields of a struct. Once they queue, all the warps' come in between.
+    rivals = memory.warps if memory.free[_OUT] > start + 0.9 * _BACKLOG else 2
+    gathers = request.lines * rivals <= memory.store_lines
     for row in range(request.first, request.first + request.lines):
         array, sectors = memory.arrays + memory.owners[row], memory.sectors[row]
         number, user = memory.numbers[row] + (warp << 20), 0
@@ -236,11 +244,14 @@ def serve(memory: Hierarchy, request: Request, instruction: int, time: float, bl
             continue
         passes = memory.passes[row] if request.action == UPDATE else sectors.bit_count()
         if request.action == STORE:
+            entry = _in_l1(memory, array, tag, time)
+            entry.sectors |= sectors & ~memory.partial[row] if array.lines else sectors
+            if gathers and array.lines and start < entry.sent and sectors & ~entry.gathering == 0:
+                continue
+            entry.gathering, entry.sent = sectors, start + memory.store_window
             sent = _send(memory, instruction, start, passes + (memory.partial[row] != 0))
             served = memory.queue(_SLICES, instruction, start, passes * array.crowding)
             _behind_l2(memory, array, own_tag, 0, sectors, instruction, start)
-            entry = _in_l1(memory, array, tag, time)
-            entry.sectors |= sectors & ~memory.partial[row] if array.lines else sectors
         else:
             sent = _send(memory, instruction, start, passes)
             served = memory.queue(_SLICES, instruction, start, passes * (memory.atomic + array.crowding))

@@ -39,6 +39,8 @@ class Machine:
     l1_bytes: int = 256 << 10  # with shared memory
     l1_latency: float = 33
     l1_lines_a_cycle: float = 4
+    store_lines: int = 16  # that L1 holds back, in case further stores go to the same sectors
+    store_window: float = 100  # for how long
     swap_cycles: float = 4  # of shared memory, for each turn of a compare-and-swap loop
     swap_latency: float = 70
 
@@ -54,6 +56,9 @@ class Machine:
     slice_bytes: int = 512  # neighbouring addresses that go to one slice of L2
     slice_cycles: float = 1.25  # for a slice to write or update a sector
     float_atomic_cycles: float = 3.48  # between additions to one float
+    float_repeat_cycles: float = (
+        2.3  # more than `atomic_cycles`, for each further lane that adds to one float
+    )
 
     dram_latency: float = 615  # at least
     dram_nearest_latency: float = 520  # of a line that every SM asks for at once

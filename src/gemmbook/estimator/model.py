@@ -191,7 +191,9 @@ class Model:
             if not each.common:
                 arrays["shift"][array] = arrays["lines"][array] * 0.381966 + 1
             if writes:
-                crowds[array], passes = footprints.crowding(samples, array, sizes[array], shape.blocks, machine)
+                crowds[array], passes = footprints.crowding(
+                    samples, array, sizes[array], shape.blocks, machine
+                )
                 arrays["crowding"][array] = crowds[array] / passes * self._rivals
             else:
                 arrays["cold"][array], arrays["common"][array] = each.cold, each.common and wave >= _CROWD
@@ -339,6 +341,7 @@ class Model:
             "dram_nearest_latency",
             "dram_crowding",
             "barrier_cycles",
+            "store_window",
         )
         return hierarchy.Hierarchy(
             **{name: self._tables[name] for name in ("numbers", "sectors", "partial", "passes", "owners")},
@@ -346,6 +349,8 @@ class Model:
             arrays=arrays.copy(),
             waits=_EXPONENTIAL * machine.dram_jitter,
             samples=len(self._blocks),
+            store_lines=machine.store_lines,
+            warps=min(self.turns, shape.resident) * shape.warps,
             l1=table(hierarchy.Line, sets * hierarchy.WAYS),
             l1_sets=sets,
             seen=table(hierarchy.Line, hierarchy.REMEMBERED + 1),

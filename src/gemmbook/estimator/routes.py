@@ -226,7 +226,9 @@ class Router:
                     passed, strays = count, False
                 elif mark in self._firm or mark in home.holds:
                     break
-                elif any(each.start in each.successors and each.start in onward for each in self._homes[mark]):
+                elif any(
+                    each.start in each.successors and each.start in onward for each in self._homes[mark]
+                ):
                     break  # nothing is hoisted into a loop, so that loop comes next
                 else:  # ptxas may have hoisted it out of this block
                     strays |= any(each.start in onward for each in self._homes[mark])

@@ -103,7 +103,9 @@ class Translator:
         )
         self._adds_floats = updates & np.array([each.parts[-1].startswith(("f", "bf")) for each in ptx])
         self._slow_paths = {
-            int(pcs[at]): slow_path(code, at) for at, each in enumerate(code) if each.family == "CALL" and each.targets
+            int(pcs[at]): slow_path(code, at)
+            for at, each in enumerate(code)
+            if each.family == "CALL" and each.targets
         }
         self._is_special = np.array([each.family == "MUFU" for each in code])
         self._is_wmma = np.array([each.parts[0] == "wmma" for each in ptx])
@@ -150,7 +152,10 @@ class Translator:
             places = np.flatnonzero(self._is_special[path] & (self.pcs[path] == pc))
             if len(places) and (way := self._slow_paths.get(pc)):
                 places = places[np.arange(count) * len(places) // count].repeat(len(way))
-                path, times = np.insert(path, places + 1, way * count), np.insert(times, places + 1, times[places])
+                path, times = (
+                    np.insert(path, places + 1, way * count),
+                    np.insert(times, places + 1, times[places]),
+                )
         return path, times
 
     def _bind(
@@ -177,7 +182,9 @@ class Translator:
 
         # WMMA asks for a tile at a time, where one ldmatrix takes the wavefronts of up to four.
         merged = self._is_wmma[asked % size] & (requests["space"][rows] == SHARED)
-        requests["wavefronts"][rows[merged]] *= np.maximum(np.rint(wants / np.maximum(slots, 1)), 1).astype(np.int16)[asked[merged]]
+        requests["wavefronts"][rows[merged]] *= np.maximum(np.rint(wants / np.maximum(slots, 1)), 1).astype(
+            np.int16
+        )[asked[merged]]
 
         # A guarded instruction is issued whether or not it makes a request. Time tells which of them did.
         rows, asked = rows[on := skips[asked]], asked[on]
