@@ -277,10 +277,6 @@ def _conflicts() -> Iterator[KernelLaunch]:
         "match rate", SMS, 1024, _BITS, 2, INSTRUCTION='"match.any.sync.b32 %0, %0, -1;"', CHAINS=4
     )
     yield from _access("atomic double, one line", "atomicAdd((double*)global + i, 1.0)", "n", 128, 1, 8)
-    for kind, pointer in ("int", "global"), ("float", "(float*)global"):
-        yield from _access(
-            f"atomic {kind}, a word a warp", f"atomicAdd({pointer} + i, n)", "n / 32", 1 << 22, 4
-        )
     for nbytes in 64, 512:
         yield from _access(
             f"atomic float, random in {nbytes} bytes",

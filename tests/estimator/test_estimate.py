@@ -77,6 +77,11 @@ def test_accuracy_on_families_that_were_held_out():
         ("sweep in 33554432:", "L2"),
         ("smooth: smooth<4><<<128", "DRAM"),
         ("exchange 16777216:", "L1"),
+        ("fragments of 2048: staged<0>", "shared memory"),
+        ("flat transpose (3500, 4500): scatter", "L2"),
+        ("match among 1000:", "shared memory"),
+        ("shared latency, 32 in a bank ×2000", "latency"),
+        ("L2 store, 4 words a lane ×16: probe<<<132, 32>", "L2"),
     ],
 )
 def test_each_limit_is_named(text, limit):
@@ -163,6 +168,22 @@ def test_a_loop_around_one_that_is_too_long_to_run_is_counted():
     kernel, x = gb.Kernel(source, "nested"), np.zeros(100, np.float32)
     once, often = (kernel.estimate(1, 32, (x, outer, 10**8)).seconds for outer in (1, 100))
     assert often / once == pytest.approx(100, rel=0.05)
+
+
+@pytest.mark.slow
+def test_a_loop_whose_turns_grow_takes_quadratic_time():
+    source = """__global__ void triangle(float* x, int n) {
+      for (int i = 0; i < n; i++) for (int j = 0; j < i; j++) x[j % 32] += 1;
+    }"""
+    kernel, x = gb.Kernel(source, "triangle"), np.zeros(32, np.float32)
+    short, long = (kernel.estimate(1, 1, (x, n)).seconds for n in (10**4, 10**5))
+    assert long / short == pytest.approx(100, rel=0.1)
+
+
+@pytest.mark.slow
+def test_zeros_divide_slowly():
+    usual, zeros = (starting(f"divide {what}").estimate("h100") for what in ("normal numbers", "zeros"))
+    assert zeros.seconds > 1.5 * usual.seconds
 
 
 @pytest.mark.slow

@@ -352,6 +352,7 @@ def flat(size: tuple[int, int]) -> Launches:
     n = size[0] * size[1]
     for name in "scatter", "gather":
         yield K(f"flat transpose {size}", name, *over(n), (floats(n), Data(n), *size))
+    yield K(f"flat row sums {size}", "row_sums", *over(n), (floats(n), Data(size[0]), *size))
 
 
 @fitted(1 << 18)

@@ -35,6 +35,7 @@ REQUEST = np.dtype(
     ]
 )
 COPY = np.dtype([("step", "i4"), ("warp", "i2"), ("kind", "i1"), ("address", "i8"), ("bytes", "i8")])
+_TREND = 8  # the turns of a loop that it takes to show one
 _FIELDS = len(REQUEST.descr)
 
 
@@ -45,7 +46,8 @@ class BlockLog:
     `masks` has each warp's executing lanes at each of `pcs`. A predicated instruction is a branch around it.
     `requests` has a row for each warp's load (kind 0), store (1) or atomic update (2), and `addresses` has
     its lanes'. At a barrier they start with its number and its count of threads; at an mbarrier, with its
-    address. An exact division or root has a row if any lane needs its slow path. `copies` has a row for each run of bytes that TMA moves in global memory.
+    address. An exact division or root has a row if any lane needs its slow path.
+    `copies` has a row for each run of bytes that TMA moves in global memory.
     """
 
     number: int
@@ -243,10 +245,19 @@ class Sampler(Part):
                 if ins.parts[0] == "bra" and ins.reads & code[pc].writes and exit_at(code, ins.pc)
             ]
             if branches and len(pace) and pace[0] and (pace == pace[0]).all() and gaps[-1] * pace[0] <= 0:
-                turn = (when[-1] - when[0]) / len(pace)
-                left = -gaps[-1] / pace[0] * turn - (self.steps.count - when[-1])
+                left = _steps_of(-gaps[-1] / pace[0], np.diff(when)) - (self.steps.count - when[-1])
                 longest = max(longest, (left, branches[0], len(seen)))
         return float(longest[0]) / self.steps.count or math.inf, *longest[1:]
+
+
+def _steps_of(turns: float, lengths: np.ndarray) -> float:
+    """For so many more turns of a loop. If those so far have steadily grown or shrunk, the rest do too."""
+    order = np.arange(1 - len(lengths), 1)
+    if len(lengths) < _TREND or np.ptp(lengths) == 0 or abs(np.corrcoef(order, lengths)[0, 1]) < 0.9:
+        return float(turns * lengths.mean())
+    slope, last = np.polyfit(order, lengths, 1)
+    turns = min(turns, last / -slope) if slope < 0 else turns
+    return float(turns * (last + slope * turns / 2))
 
 
 def _of_block(rows: np.ndarray, dtype: np.dtype, warps: range, active: Any) -> tuple[Any, np.ndarray]:

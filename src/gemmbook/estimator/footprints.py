@@ -33,12 +33,15 @@ class Traffic:
     """The grid's reads of an array, or its writes. DRAM moves `dram_bytes` for the blocks' `sectors`.
 
     `cold` is the share of those that a block has to wait for. If `common`, all blocks touch the same ones.
+    They lie within `size` bytes, and the blocks that run together touch the share `at_once` of them.
     """
 
     sectors: float = 0
     dram_bytes: float = 0
     cold: float = 0
     common: bool = True
+    size: int = 0
+    at_once: float = 1
 
 
 class Touches:
@@ -261,12 +264,14 @@ def traffic(
         if not writes and asked > 1.1 * missed:
             cold *= math.prod(1 - _fetched_by(run[0], samples[0], array) for run in neighbours if run)
             cold = max(cold, missed / asked)
-        found[array, writes] = Traffic(asked, cost, cold, each.common > 0.9)
+        found[array, writes] = Traffic(
+            asked, cost, cold, each.common > 0.9, each.size * SECTOR, each.of(wave) / each.of(blocks)
+        )
     return found
 
 
 def crowding(
-    samples: Sequence[Touches], array: int, size: int, blocks: int, machine: Machine
+    samples: Sequence[Touches], array: int, writes: Traffic, blocks: int, machine: Machine
 ) -> tuple[float, float]:
     """The cycles of the busiest place in L2 for the samples' writes and updates, and how many those are."""
     parts = [each.updates(array) for each in samples]
@@ -274,16 +279,16 @@ def crowding(
     if not len(numbers):
         return 0.0, 1.0
     sample = np.repeat(np.arange(len(parts)), [len(each[0]) for each in parts])
-    cycles = np.maximum(additions - 1.0, 0).sum() * machine.float_repeat_cycles / machine.card.multiprocessors
-    for span, weights in (
-        (machine.slice_bytes, passes * machine.slice_cycles),
-        (LINE, additions * machine.float_atomic_cycles),
+    cycles = 0.0
+    for span, weights, share in (
+        (machine.slice_bytes, passes * machine.slice_cycles, writes.at_once),
+        (LINE, additions * machine.float_atomic_cycles, 1),
     ):
         places, place = np.unique(numbers // (span // LINE), return_inverse=True)
         loads = np.bincount(place, weights)
         visitors = np.bincount(_distinct(place * len(parts) + sample) // len(parts))
-        # A place that most samples visit is everyone's. The rest of the work is spread over the array.
+        # A place that most samples visit is everyone's. The rest is spread over what is then in use.
         popular = loads[(visitors > 1) & (visitors * 2 > len(parts))]
-        spanned = min(math.ceil(size / span), len(places) * blocks / len(parts))
+        spanned = max(1, share * min(math.ceil(writes.size / span), len(places) * blocks / len(parts)))
         cycles = max(cycles, popular.max(initial=0), loads.sum() / spanned)
     return cycles, passes.sum()

@@ -56,9 +56,6 @@ class Machine:
     slice_bytes: int = 512  # neighbouring addresses that go to one slice of L2
     slice_cycles: float = 1.25  # for a slice to write or update a sector
     float_atomic_cycles: float = 3.48  # between additions to one float
-    float_repeat_cycles: float = (
-        2.3  # more than `atomic_cycles`, for each further lane that adds to one float
-    )
 
     dram_latency: float = 615  # at least
     dram_nearest_latency: float = 520  # of a line that every SM asks for at once

@@ -191,9 +191,7 @@ class Model:
             if not each.common:
                 arrays["shift"][array] = arrays["lines"][array] * 0.381966 + 1
             if writes:
-                crowds[array], passes = footprints.crowding(
-                    samples, array, sizes[array], shape.blocks, machine
-                )
+                crowds[array], passes = footprints.crowding(samples, array, each, shape.blocks, machine)
                 arrays["crowding"][array] = crowds[array] / passes * self._rivals
             else:
                 arrays["cold"][array], arrays["common"][array] = each.cold, each.common and wave >= _CROWD

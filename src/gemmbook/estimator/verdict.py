@@ -92,9 +92,9 @@ class Verdict:
             return "latency"
         if self._unit not in _SHARED_BY_ALL and self._balance < _FULL_WAVE:
             return "partial wave"
-        if self._unit == Unit.L1 and self._due_to("LDS", "STS", "LDSM", "STSM", "SHFL") > self._due_to(
-            "LDG", "STG"
-        ):
+        if self._unit == Unit.L1 and self._due_to(
+            "LDS", "STS", "LDSM", "STSM", "SHFL", "MATCH"
+        ) > self._due_to("LDG", "STG"):
             return "shared memory"
         return "contended stores" if self._unit == Unit.ATOMICS else _NAMES[self._unit]
 
