@@ -24,7 +24,7 @@ _BECOMES = {
     "mma wgmma": ("HMMA IMMA QMMA DMMA HGMMA QGMMA IGMMA", 16),
     "atom red": ("ATOM ATOMG ATOMS RED REDG", 16),
     "mbarrier cp": ("SYNCS LDGSTS UTMALDG UTMASTG UBLKCP", 12),
-    "shfl ldmatrix stmatrix": ("SHFL LDSM STSM", 12),
+    "shfl match ldmatrix stmatrix": ("SHFL MATCH LDSM STSM", 12),
     "ld st": ("LDG STG LD ST", _FIRM),
     "fma ex2 lg2 sin cos rsqrt tanh": ("FFMA DFMA HFMA2 MUFU", 4),
     "st ld": ("LDS STS LDL STL", 3),
