@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemmbook.emulator.jit import I64s, Record, U8s, native
+from gemmbook.emulator.jit import I64s, Record, U8s, inline, native
 from gemmbook.estimator.tables import table
 from gemmbook.gpus import WARP
 
@@ -18,6 +18,7 @@ class _Request(Record):
     # What is found:
     lines: int
     wavefronts: int  # the most words that it wants from one bank of L1
+    lookups: int  # the most lines whose tags are in one of L1's four banks of them
     jumps: int  # how often the distance from one lane's address to the next is unlike the last two
 
 
@@ -41,6 +42,14 @@ class Lines(NamedTuple):
         masks = np.zeros(len(numbers), np.uint8)
         np.bitwise_or.at(masks, line, self.sectors[rows])
         return int(np.bitwise_count(masks).sum())
+
+
+@inline
+def _tag_bank(line: int) -> int:
+    """L1's own hash is not known. Like it, this spreads even strides evenly, and others as if at random."""
+    for shift in 16, 8, 4, 2:
+        line ^= line >> shift
+    return line & 3
 
 
 @native
@@ -79,7 +88,11 @@ def _coalesce(
                 if words[line * WARP + bank] == 1:
                     banks[bank] += 1
                     wavefronts = max(wavefronts, banks[bank])
+        banks.clear(4)
         for line in range(lines):
+            tag_bank = _tag_bank(numbers[total + line])
+            banks[tag_bank] += 1
+            request.lookups = max(request.lookups, banks[tag_bank])
             for sector in range(SECTORS):
                 touched = scratch[line * SECTORS + sector]
                 if touched:
@@ -97,7 +110,7 @@ def _coalesce(
 def coalesce(
     addresses: np.ndarray, masks: np.ndarray, widths: np.ndarray, is_local: np.ndarray
 ) -> tuple[np.ndarray, Lines]:
-    """Each request's count of `lines`, `wavefronts` and `jumps`; and all the lines, in order."""
+    """Each request's count of `lines`, `wavefronts`, `lookups` and `jumps`; and all the lines, in order."""
     requests = table(_Request, len(masks))
     requests["mask"], requests["width"], requests["is_local"] = masks, widths, is_local
     room = WARP * (len(masks) + 3 * int(is_local.sum()))

@@ -38,7 +38,6 @@ class Machine:
     remote_cycles: tuple[float, float] = 2.0, 3.5  # for each sector there that is moved, or updated
     l1_bytes: int = 256 << 10  # with shared memory
     l1_latency: float = 33
-    l1_lines_a_cycle: float = 4
     store_lines: int = 16  # that L1 holds back, in case further stores go to the same sectors
     store_window: float = 100  # for how long
     swap_cycles: float = 4  # of shared memory, for each turn of a compare-and-swap loop

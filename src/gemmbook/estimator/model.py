@@ -290,7 +290,7 @@ class Model:
         # L1 looks up a few lines a cycle, reads a word from each bank, and returns a word to each lane.
         words = np.array([streams.width_of(each) for each in code])[instruction] / 4
         least = np.where(
-            space == streams.SHARED, words / 2, np.maximum(words, given["lines"] / machine.l1_lines_a_cycle)
+            space == streams.SHARED, words / 2, np.maximum(words, given["lookups"] * (given["lines"] > 2))
         )
         cycles = np.maximum(np.maximum(given["wavefronts"], least), 1)
         cycles = np.where(space == streams.BULK, given["lines"], cycles)

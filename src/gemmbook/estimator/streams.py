@@ -23,7 +23,17 @@ _REQUEST = np.dtype(
         *((name, np.int32) for name in ("step", "warp", "instruction", "first", "lines", "key", "count")),
         *(
             (name, np.int16)
-            for name in ("space", "kind", "width", "lanes", "wavefronts", "jumps", "adds_floats", "remote")
+            for name in (
+                "space",
+                "kind",
+                "width",
+                "lanes",
+                "wavefronts",
+                "lookups",
+                "jumps",
+                "adds_floats",
+                "remote",
+            )
         ),
     ]
 )
@@ -218,7 +228,7 @@ class Translator:
         found, lines = coalesce(
             touched, masks[cached], requests["width"][cached], requests["space"][cached] == LOCAL
         )
-        for name in "lines", "wavefronts", "jumps":
+        for name in "lines", "wavefronts", "lookups", "jumps":
             requests[name][cached] = found[name]
         requests["first"][cached] = np.cumsum(found["lines"]) - found["lines"]
         constant = np.flatnonzero(logged["space"] == CONSTANT)
