@@ -33,11 +33,31 @@ torch::Tensor scaled(torch::Tensor x, double factor, int extra) {
   C10_CUDA_KERNEL_LAUNCH_CHECK();
   return y;
 }
+
+__global__ void store_four(const __grid_constant__ CUtensorMap map) {
+  __shared__ alignas(128) float four[4];
+  for (int i = 0; i < 4; ++i) four[i] = i + 1;
+  asm volatile("fence.proxy.async; cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%0, {4}], [%1];"
+               "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+               :: "l"(&map), "r"(unsigned(__cvta_generic_to_shared(four))) : "memory");
+}
+
+void by_tma(torch::Tensor x) {
+  CUtensorMap map;
+  cuuint64_t size = x.numel();
+  cuuint32_t box = 4, step = 1;
+  cuTensorMapEncodeTiled(
+      &map, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 1, x.data_ptr(), &size, &size, &box, &step, {}, {}, {}, {});
+  store_four<<<1, 1>>>(map);
+}
 """
-declaration = "torch::Tensor scaled(torch::Tensor x, double factor, int extra);"
+declaration = "torch::Tensor scaled(torch::Tensor x, double factor, int extra); void by_tma(torch::Tensor x);"
 module = load_inline(
-    "inline_scale", declaration, source, functions=["scaled"], extra_cuda_cflags=["-arch=sm_80"]
+    "inline_scale", declaration, source, functions=["scaled", "by_tma"], extra_cuda_cflags=["-arch=sm_80"]
 )
+
+module.by_tma(stored := torch.zeros(8, device="cuda"))
+assert stored.tolist() == [0, 0, 0, 0, 1, 2, 3, 4]
 
 x = torch.arange(100.0)
 y = module.scaled(x.cuda(), 2, 0)

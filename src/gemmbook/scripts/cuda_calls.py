@@ -17,8 +17,10 @@ from gemmbook.frontends import emulation, memory
 from gemmbook.frontends.memory import Struct, View
 from gemmbook.gpus import DEFAULT_SHARED_BYTES
 from gemmbook.programs import properties
+from gemmbook.programs.calls.tensor_maps import encoded
 from gemmbook.programs.dependencies import digest
 from gemmbook.programs.device_code import DeviceCode
+from gemmbook.programs.failures import DriverRefused
 from gemmbook.runtime.arrays import host_bytes
 from gemmbook.runtime.choice import EMULATOR
 from gemmbook.scripts import clock
@@ -90,7 +92,7 @@ class Runtime:
     _allocations: dict[int, np.ndarray] = field(default_factory=dict)
 
     def serve(self, name: str, words: Sequence[int]) -> int:
-        a, b, c, d, e, _, g, _ = words
+        a, b, c, d, e, _, g = words[:7]
         match name.removesuffix("Async").removesuffix("WithFlags"):
             case "__cudaRegisterFatBinary":
                 _, header, size = _get(fatbin := _get(a, "QQ")[1], "6sHQ")
@@ -146,6 +148,8 @@ class Runtime:
                 program = self._program(b)
                 needs = _int(c), program.registers, d + program.static_shared_bytes
                 _put(a, "i", emulation.current().card.resident_blocks(*needs))
+            case "cuTensorMapEncodeTiled":  # whose first word, the address, a launch then finds
+                _put(a, "128s", _tensor_map(words))
             case "cudaEventCreate":
                 _put(a, "Q", self._handle(clock.Event()))
             case "cudaEventRecord":
@@ -208,6 +212,15 @@ class Runtime:
             ]
             values.append(data if not found else found[0][1] if p.size == 8 else Struct(data, found))
         emulation.current().launch(program, grid, block, values, shared_bytes=shared, **options)
+
+
+def _tensor_map(words: Sequence[int]) -> bytes:
+    try:
+        return encoded(emulation.current().card, words, _get)
+    except DriverRefused as refusal:
+        raise ValueError(f"cuTensorMapEncodeTiled fails: {refusal}.") from None
+    except NotImplementedError:
+        raise DeviceError("These options of cuTensorMapEncodeTiled need a GPU.") from None
 
 
 def _part(call: str, data: np.ndarray, offset: int, size: int) -> np.ndarray:

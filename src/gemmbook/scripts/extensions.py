@@ -25,7 +25,7 @@ from gemmbook.scripts.embedded import Embedding
 from gemmbook.scripts.extension_build import Recipe, Source
 
 Texts = str | Sequence[str] | None
-_WORDS = 8 * ctypes.c_uint64
+_WORDS = 12 * ctypes.c_uint64
 _loaded: dict[Path, Any] = {}
 
 

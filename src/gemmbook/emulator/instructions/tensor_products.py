@@ -4,8 +4,6 @@ The work is done at once. Until a thread has waited on the mbarrier of a later c
 has, it is a race for that thread to touch the result or to overwrite the inputs.
 """
 
-import re
-
 import numpy as np
 
 from gemmbook.emulator.batch import Batch, Part
@@ -289,8 +287,8 @@ class _Core(Part):
 
 @decoder("tcgen05.mma")
 def multiply(ins: Instruction) -> Code:
-    """D = A B, plus D if asked."""
-    if kind_of(ins.parts) not in KINDS or re.search(r"\.(ws|ashift)\b|collector(?!::a::discard)", ins.opcode):
+    """D = A B, plus D if asked. A collector buffer only lets the hardware reuse A, so it changes nothing."""
+    if kind_of(ins.parts) not in KINDS or not {"ws", "ashift"}.isdisjoint(ins.parts):
         raise NotImplementedError
     in_tensor_memory, at = isinstance(ins.operands[1], MemoryOperand), 3 + ("sp" in ins.parts)
     is_scaled, has_mask = "block_scale" in ins.parts, isinstance(ins.operands[at + 1], Vector)

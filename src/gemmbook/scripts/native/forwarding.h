@@ -15,10 +15,11 @@ static long forward(const char* name, const long* words) {
     return result;
 }
 
-#define STUB(name)                                                                         \
-    extern "C" long name(long a, long b, long c, long d, long e, long f, long g, long h) { \
-        long words[] = {a, b, c, d, e, f, g, h};                                           \
-        return forward(#name, words);                                                      \
+#define STUB(name)                                                                       \
+    extern "C" long name(long a, long b, long c, long d, long e, long f, long g, long h, \
+                         long i, long j, long k, long l) {                               \
+        long words[] = {a, b, c, d, e, f, g, h, i, j, k, l};                             \
+        return forward(#name, words);                                                    \
     }
 
 // Python has ended by the time that a library is unloaded.
