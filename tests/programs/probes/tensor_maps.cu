@@ -1,4 +1,5 @@
-// Tensor maps in a parameter, in global and constant memory, and made or changed by a kernel.
+// Tensor maps in a parameter, in global and constant memory, and made or changed by a kernel. Then the
+// driver's other calls.
 #include <cuda.h>
 
 #include "probe.h"
@@ -100,4 +101,18 @@ void places() {
     from_struct<<<1, 32>>>({out, map}), print("moved by the host", out);
 }
 
-int main(int count, char** arguments) { SECTION(places) }
+// The driver's calls with which CUTLASS fills a workspace.
+void memsets() {
+    int* words = zeros();
+    CUdeviceptr d = (CUdeviceptr)words;
+    P(cuMemsetD8(d, 1, 3));
+    P(cuMemsetD8Async(d + 5, 2, 2, 0));
+    P(cuMemsetD16(d + 8, 300, 2));
+    P(cuMemsetD16Async(d + 14, 3, 1, 0));
+    P(cuMemsetD32(d + 16, 70000, 1));
+    P(cuMemsetD32Async(d + 20, 5, 2, 0));
+    P(cuMemsetD32(d + 2, 6, 1));
+    for (int i = 0; i < 8; ++i) P(at(words, i));
+}
+
+int main(int count, char** arguments) { SECTION(places) SECTION(memsets) }
