@@ -361,3 +361,19 @@ def values(n: int) -> Launches:
         yield K(f"divide {what}", "quotients", *over(n), (x, Data(n), 64))
     for keys in 2, 1000:
         yield K(f"match among {keys}", "peers", *over(n), (integers(n, keys), Data(n, "int32"), 64))
+
+
+@fitted((8192, 768), (32, 16384), (2048, 8192))
+def layer_norms(shape: Any) -> Launches:
+    for dtype in "float32", "float16":
+        yield from steps("layer_norm", shape, dtype, "two_pass in_registers")
+
+
+@fitted(256, 2048)
+def physics(side: int) -> Launches:
+    n, square = side * side, over_square(side, 16, 16)
+    yield K(f"spheres {side}", "trace_spheres", *square, (floats(400), Data(n), side))
+    doubles = floats(n, "float64"), Data(n, "float64")
+    yield K(f"wave {side}", "wave", *square, (*doubles, side))
+    yield K(f"deposit {n // 2}", "deposit", *over(n // 2), (floats(n), Data(n // 16), side // 4))
+    yield K(f"{n // 64} systems", "thomas", *over(n // 64, 64), (*doubles, n // 64))

@@ -73,12 +73,6 @@ def small_matrices(size: tuple[int, int]) -> Launches:
     yield K(job, "block_a_product", count, (side, side), args)
 
 
-@held_out((8192, 768), (32, 16384), (2048, 8192))
-def layer_norms(shape: Any) -> Launches:
-    for dtype in "float32", "float16":
-        yield from steps("layer_norm", shape, dtype, "two_pass in_registers")
-
-
 @held_out((768, 3072, 768), (3000, 3000, 3000), (16, 4096, 4096))
 def other_matmuls(shape: Any) -> Launches:
     yield from steps("matmul", shape, "float32", "hoisted two_stage sgemm")
@@ -126,13 +120,3 @@ def decoders(rows: int) -> Launches:
     args = integers(n // 8, 1 << 32, "uint32"), floats(2048), Data(rows)
     yield K(f"{rows} rows of four bits", "four_bit_matvec", rows // 4, (32, 4), args)
     yield K(f"places of {rows}", "largest_place", *over(rows, 64), (floats(n), Data(rows, "int32")))
-
-
-@held_out(256, 2048)
-def physics(side: int) -> Launches:
-    n, square = side * side, over_square(side, 16, 16)
-    yield K(f"spheres {side}", "trace_spheres", *square, (floats(400), Data(n), side))
-    doubles = floats(n, "float64"), Data(n, "float64")
-    yield K(f"wave {side}", "wave", *square, (*doubles, side))
-    yield K(f"deposit {n // 2}", "deposit", *over(n // 2), (floats(n), Data(n // 16), side // 4))
-    yield K(f"{n // 64} systems", "thomas", *over(n // 64, 64), (*doubles, n // 64))

@@ -261,7 +261,7 @@ def traffic(
             )
         together = asked if each.scattered else each.of(wave) * blocks / wave
         cold = min(1, missed / together)
-        if not writes and asked > 1.1 * missed:
+        if not writes and asked > 1.1 * missed and each.common < 0.9:
             cold *= math.prod(1 - _fetched_by(run[0], samples[0], array) for run in neighbours if run)
             cold = max(cold, missed / asked)
         found[array, writes] = Traffic(

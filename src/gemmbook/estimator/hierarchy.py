@@ -158,14 +158,14 @@ def _in_l1(memory: Hierarchy, array: Array, tag: int, time: float) -> Line:
 
 
 @inline
-def _dram_latency(memory: Hierarchy, time: float) -> float:
+def _dram_latency(memory: Hierarchy, array: Array, time: float) -> float:
     """Reads take different times, the more so the busier DRAM is. A warp waits for its slowest."""
     if time > memory.looked + _BACKLOG:
         memory.pressure = min((memory.fetched - memory.had) / (time - memory.looked), 1.0)
         memory.looked, memory.had = time, memory.fetched
     memory.draws += 1
     wait = memory.waits[memory.draws % DRAWS] / (1 - memory.dram_crowding * memory.pressure)
-    return memory.dram_latency + wait
+    return (memory.dram_nearest_latency if array.common else memory.dram_latency) + wait
 
 
 @inline
@@ -189,8 +189,7 @@ def _behind_l2(
             array.luck += array.cold
             if array.luck >= 1:
                 array.luck -= 1
-                latency = memory.dram_nearest_latency if array.common else _dram_latency(memory, time)
-                entry.filled = served + latency - memory.l2_latency
+                entry.filled = served + _dram_latency(memory, array, time) - memory.l2_latency
     return max(time, entry.filled)
 
 

@@ -57,7 +57,7 @@ class Machine:
     float_atomic_cycles: float = 3.48  # between additions to one float
 
     dram_latency: float = 615  # at least
-    dram_nearest_latency: float = 520  # of a line that every SM asks for at once
+    dram_nearest_latency: float = 500  # at least, for a line that every SM asks for at once
     dram_jitter: float = 70  # the mean of what a read waits beyond that, on an idle GPU
     dram_crowding: float = 0.65  # that wait grows as 1 / (1 - this × how busy DRAM is)
     dram_bytes_a_second: float = 3.2e12
