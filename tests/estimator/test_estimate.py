@@ -187,6 +187,20 @@ def test_zeros_divide_slowly():
 
 
 @pytest.mark.slow
+def test_atomic_sums_of_halves_have_to_try_again():
+    source = """#include <cuda_fp16.h>
+    template <class T> __global__ void count(const int* at, T* sums) {
+      atomicAdd(sums + at[blockIdx.x * 256 + threadIdx.x], T(1));
+    }"""
+    at = np.random.default_rng(0).integers(0, 50_000, 1 << 20, np.int32)
+    single, half = (
+        gb.Kernel(source, f"count<{name}>").estimate(4096, 256, (at, np.zeros(50_000, dtype)))
+        for name, dtype in [("float", np.float32), ("__half", np.float16)]
+    )
+    assert half.seconds > 5 * single.seconds and "try again" in half.remarks[0] and not single.remarks
+
+
+@pytest.mark.slow
 def test_a_vast_output_is_not_copied():
     resource = pytest.importorskip("resource")
     kernel = gb.Kernel("__global__ void ones(float* y) { y[blockIdx.x * 256u + threadIdx.x] = 1; }", "ones")

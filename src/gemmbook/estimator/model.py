@@ -21,6 +21,7 @@ _SIMULATED, _MOST_WAVES = 600_000, 8  # instructions of a warp, and how often an
 _EXPONENTIAL = -np.log(np.random.RandomState(0).permutation(hierarchy.DRAWS) + 0.5) + np.log(hierarchy.DRAWS)
 _UNLUCKY = 1.5  # standard deviations: less than the worst of random draws, as neighbours are dealt apart
 _CONSTANT_LINE, _DENSE = 64, 0.05  # bytes; and the share of a warp's instructions at which misses pile up
+_MOST_TRIES = 32  # a 16-bit sum of more soon stops changing, and then every try succeeds
 _CROWD = 4  # blocks, of which one is then likely to be near any part of DRAM
 _CARVEOUTS = (0, 8, 16, 32, 64, 100, 132, 164, 196, 228)  # the KiB of L1 that can be shared memory
 
@@ -197,6 +198,14 @@ class Model:
                 arrays["cold"][array], arrays["common"][array] = each.cold, each.common and wave >= _CROWD
         # Each array's busiest place is in a slice of its own, and the slices work side by side.
         arrays["crowding"] *= crowds.max() / (crowds.sum() or 1)
+        # A sum by compare-and-swap is tried again for each other thread that is at the same word.
+        own = samples[0].requests["instruction"][samples[0].request]
+        for array in np.unique(samples[0].owner[self.work.retries[own] & (own >= 0)]).tolist():
+            words = found[array, True].size * found[array, True].at_once / 4
+            tries = min(wave * shape.warps * WARP / words, _MOST_TRIES)
+            arrays["crowding"][array] += (
+                tries * machine.atomic_cycles[1] * self._rivals / machine.card.multiprocessors
+            )
         arrays["read_cycles"][-1] = arrays["write_cycles"][-1] = byte * SECTOR
         arrays["cold"][-1], arrays["luck"] = 1, 0.5
         arrays["least_cycles"][-1] = byte * machine.dram_lone_write_bytes

@@ -120,7 +120,7 @@ def remarks(model: Model) -> tuple[str, ...]:
         found.append("the blocks wait for one another, and the time of those waits is only roughly known.")
     if work.queued:
         found.append("the blocks take their work from a queue, and it is assumed to be shared out evenly.")
-    if work.swaps.any():
+    if work.swaps.any() or (work.retries & work.ran).any():
         found.append("how often the updates by compare-and-swap have to try again is only roughly known.")
     if np.count_nonzero(work.ran) > _CACHED_CODE:
         found.append("the code may not fit in the instruction cache, which the model leaves out.")

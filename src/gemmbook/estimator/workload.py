@@ -31,6 +31,7 @@ class Workload:
     section: Block | None  # what the blocks have to do one at a time
     looks_back: int  # how many of the blocks before it a block polls at once
     swaps: np.ndarray  # whether each instruction tries to add by compare-and-swap
+    retries: np.ndarray  # the same, where ptxas made that of an atomic sum, as it does for 16-bit floats
     arrays: list[tuple[int, int]]
     bias: float  # the length of an average block, as a multiple of the samples' average
     times: float  # how often the launch goes through all this
@@ -84,6 +85,12 @@ def workloads(
             section=waits.critical_section(blocks[link.number], link) if link else None,
             looks_back=link.reach if link else 0,
             swaps=np.isin(translator.pcs, list(loops.sums_by_swapping(run.ptx))),
+            retries=np.array(
+                [
+                    each.family in ("ATOM", "ATOMG") and ".CAS" in each.opcode and "add" in run.ptx[pc].parts
+                    for each, pc in zip(code, translator.pcs, strict=True)
+                ]
+            ),
             arrays=sorted(choice.arrays),
             bias=choice.bias,
             times=choice.times,
