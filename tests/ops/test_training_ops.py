@@ -138,10 +138,11 @@ def test_gradient_of_embedding_with_common_and_absent_tokens(device, place):
 
 
 def test_gradient_of_a_large_table_sorts_twice(device, place, monkeypatch):
-    for limit in "_FEW_WAVES", "_SHORT_READ":
-        monkeypatch.setattr(sys.modules[gb.embedding.__module__], limit, 0)
-    tokens, table = torch.randint(256, 768, (300,), device=place), torch.randn(768, 3, device=place)
-    assert gb.explain("embedding_backward", table, tokens, table[tokens], device=device).count("sort_") == 2
+    """The first round is in parts, which are counted first."""
+    for limit, value in ("_FEW_WAVES", 0), ("_LEAST_PART", 70):
+        monkeypatch.setattr(sys.modules[gb.embedding.__module__], limit, value)
+    tokens, table = torch.randint(256, 768, (301,), device=place), torch.randn(768, 3, device=place)
+    assert gb.explain("embedding_backward", table, tokens, table[tokens], device=device).count("sort_") == 3
     compare(lambda x: gb.embedding(x, tokens, device=device), lambda x: x[tokens], table)
 
 

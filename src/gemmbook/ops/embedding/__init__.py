@@ -25,10 +25,8 @@ from gemmbook.runtime.device import Device
 _SORT = KERNELS / "embedding" / "sort_places.cu"
 _FEW_TOKENS = 128  # a warp looks through so many in less time than a sort takes
 _MOST_SORTED = 2**31 - 2**12  # places are 32-bit numbers
-_FEW_WAVES, _SHORT_READ = (
-    4,
-    8192,
-)  # past both, one more sort costs less than having every block read every token
+_FEW_WAVES = 4  # with more, a second round of sorting costs less than having every block read every token
+_LEAST_PART, _MOST_PARTS = 8192, 64  # of the places
 _VALUES = 16  # that a thread of sorted.cu holds of each row
 
 
@@ -46,28 +44,24 @@ def _launch(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None
 
 def _sort(plan: Plan, tokens: View, vocabulary: int) -> tuple[View, View]:
     """`starts` and `places`, as sort_places.cu describes them."""
-    index = {"INDEX": integer_name(tokens.dtype)}
+    index, sms = {"INDEX": integer_name(tokens.dtype)}, plan.device.multiprocessors
     p = read_constants(Variant.of(_SORT, index).source())
 
-    def launch(keys: int, earlier: tuple[View, View] | None = None, **level: int) -> tuple[View, View]:
-        starts, places = (plan.scratch((size,), np.dtype(np.int32)) for size in (keys + 1, tokens.size))
-        args: Arguments = (
-            tokens,
-            starts,
-            places,
-            vocabulary,
-            keys,
-            tokens.size,
-            *(earlier or (starts, places)),
-        )
-        grid = (ceil_div(keys + 1, p["SPAN"]),)
-        plan.calls.append(Call(Variant.of(_SORT, index, level), grid, (p["THREADS"],), (*args, RANGE_REPORT)))
+    def launch(keys: int, coarse: tuple[View, View] | None = None, **level: int) -> tuple[View, View]:
+        blocks = ceil_div(keys + 1, p["SPAN"])
+        parts = 1 if coarse else min(2 * sms // blocks, tokens.size // _LEAST_PART, _MOST_PARTS)
+        grid = blocks, parts if parts > 2 else 1  # parts are read three times, and the whole only twice
+        sizes = keys + 1, tokens.size, math.prod(grid) * (p["SPAN"] + 1) if grid[1] > 1 else 1
+        starts, places, counts = (plan.scratch((size,), np.dtype(np.int32)) for size in sizes)
+        args: Arguments = tokens, starts, places, vocabulary, keys, tokens.size, *(coarse or (starts, places))
+        for constants in [level | {"COUNTS": 1}] * (grid[1] > 1) + [level]:
+            variant, block = Variant.of(_SORT, index, constants), ((p | constants)["THREADS"],)
+            plan.calls.append(Call(variant, grid, block, (*args, counts, RANGE_REPORT)))
         return starts, places
 
-    blocks = ceil_div(vocabulary + 1, p["SPAN"])
-    if blocks <= _FEW_WAVES * plan.device.multiprocessors or tokens.size <= _SHORT_READ:
+    if (blocks := ceil_div(vocabulary + 1, p["SPAN"])) <= _FEW_WAVES * sms:
         return launch(vocabulary)
-    return launch(vocabulary, launch(blocks, COARSE=1), FINE=1)
+    return launch(vocabulary, launch(blocks, COARSE=1), FINE=1, THREADS=p["SPAN"])
 
 
 def _launch_sorted(plan: Plan, step: Step, views: Sequence[View], sizes: Sizes) -> None:
