@@ -182,6 +182,32 @@ def prefill(*widths):
     return draw
 
 
+def short(sizes):
+    length, width = sizes.between(4, 64), sizes.choice((32, 64, 128))
+    count = sizes.between(2**19, 2**21) // (length * width)
+    return label(count, 8, length, width), partial(heads, count, 8, 1, length, length, width)
+
+
+def left_padded(sizes):
+    """The mask has the type's lowest number for each hidden key, so a query that is padding has no other."""
+    count, length = sizes.between(2, 8), sizes.between(256, 2048, 8)
+
+    def make():
+        place, padding = (
+            torch.arange(length, device="cuda"),
+            torch.arange(count, device="cuda") * length // 16,
+        )
+        hidden = (place > place[:, None]) | (place < padding[:, None, None, None])
+        return *heads(count, 12, 1, length, length, 64), (hidden * torch.finfo(HALF).min).to(HALF)
+
+    return label(count, 12, length, 64), make
+
+
+def unpadded(attend):
+    """Only the results of the queries that see their own key, since back ends differ on the others."""
+    return lambda q, k, v, mask: attend(q, k, v, mask) * (mask.diagonal(0, 2, 3) == 0)[..., None]
+
+
 def crossed(sizes):
     """One side is short, and the other long."""
     queries, keys = sizes.sample([sizes.between(20, 256), sizes.between(2048, 16384)], 2)
@@ -195,6 +221,10 @@ def grouped(sizes):
     groups, group = sizes.choice([(8, 2), (8, 4), (4, 7), (2, 8), (2, 16), (8, 5), (2, 6), (1, 8)])
     text = f"{count}×{groups} groups of {group} heads, length {length}, width {width}"
     return text, partial(heads, count, groups, group, length, length, width)
+
+
+def our_masked(q, k, v, mask):
+    return gb.attention(q, k, v, mask=mask)
 
 
 def masked(numeric):
@@ -212,10 +242,7 @@ def masked(numeric):
 
         return f"{label(count, 12, length, width)}, mask {label(*shape)}", make
 
-    def ours(q, k, v, mask):
-        return gb.attention(q, k, v, mask=mask)
-
-    return Work(ours, (functional.scaled_dot_product_attention,), draw, has_gradient=True)
+    return Work(our_masked, (functional.scaled_dot_product_attention,), draw, has_gradient=True)
 
 
 def decode(sizes):
@@ -439,9 +466,14 @@ WORK = {
     "attention, causal": attention(prefill(64, 128), causal=True),
     "attention, wide": attention(prefill(192, 256, 256), causal=True),
     "attention, one query": attention(decode, has_gradient=False),
+    "attention, odd widths": attention(prefill(20, 36, 100), causal=True),
+    "attention, short": attention(short),
     "attention, cross": attention(crossed),
     "attention, grouped": attention(grouped, causal=True),
     "attention, masked": masked(numeric=False),
     "attention, numeric mask": masked(numeric=True),
+    "attention, left padding": Work(
+        unpadded(our_masked), (unpadded(functional.scaled_dot_product_attention),), left_padded,
+        has_gradient=True),
 }
 # fmt: on

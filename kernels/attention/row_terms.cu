@@ -27,17 +27,23 @@ row_terms(Saved saved, Attention p, Backward g) {
 
   bool inside = t.row < p.queries;
   float lse = inside ? p.lse[p.row_number(t.batch, t.head, t.row)] : minus_infinity(), delta = 0.0f;
+  bool has_gradient = false;
   const Input *o = saved.O + p.o(t.batch, t.head, t.row), *d_o = g.dO + g.d_o(t.batch, t.head, t.row);
 #pragma unroll 2
   for (int d = lane % TEAM * CHUNK; inside && d < p.value_width; d += TEAM * CHUNK) {
     Chunk a = *reinterpret_cast<const Chunk*>(o + d), b = *reinterpret_cast<const Chunk*>(d_o + d);
-    for (int e = 0; e < CHUNK; e++) delta += float(a.at[e]) * float(b.at[e]);
+    for (int e = 0; e < CHUNK; e++) delta += float(a.at[e]) * float(b.at[e]), has_gradient |= float(b.at[e]) != 0.0f;
   }
   delta = team_sum<TEAM>(delta);
 
   // Under a tiny scale, a q·k may overflow although its score is small.
   bool sees = lse != minus_infinity(), tiny = p.scale != 0.0f && fabsf(p.scale) < 1e-33f;
   bool hard = sees && (tiny || !(fabsf(lse) <= LARGEST_LSE));
+  // A query that is padding may have a huge number for every key in the mask. But its dO is zero, so it adds nothing.
+  if constexpr (ADDS_MASK) {
+    has_gradient = team_max<TEAM>(float(has_gradient)) != 0.0f || saved.dL;
+    if (hard && lse < 0.0f && !has_gradient && delta == 0.0f) hard = sees = false, lse = minus_infinity();
+  }
 #pragma unroll 1
   for (unsigned left = __ballot_sync(~0u, hard && lane % TEAM == 0); left; left &= left - 1) {
     int first = __ffs(left) - 1;

@@ -50,7 +50,7 @@ def check(device, inputs, kernel="auto", *, given=None, dy_size=1.0, **options):
     truths = torch.autograd.grad(attend(*leaves, **options), leaves, torch.tensor(dy.astype(float)))
     for ours, truth in zip(got, truths, strict=True):
         assert (ours.shape, ours.dtype) == (truth.shape, q.dtype)
-        allowed = ERRORS[q.dtype] * max(abs(truth.numpy()).max(initial=0), 1e-2 * dy_size)
+        allowed = ERRORS[q.dtype] * max(abs(truth.numpy()).max(initial=0), 1e-2 * np.max(dy_size))
         np.testing.assert_allclose(ours.astype(float), truth, rtol=0, atol=allowed)
     return got
 
@@ -166,6 +166,32 @@ def test_a_short_side_shares_its_walk_out_among_blocks(device, sides, options):
     saved = inputs[0], np.zeros(inputs[0].shape[:3], FLOAT32), inputs[0]
     assert "sum_shares" in launches(*inputs, *saved, op="attention_backward")
     check(device, inputs, **options)
+
+
+@pytest.mark.parametrize("padding_counts", [False, True])
+def test_padding_whose_keys_all_have_a_huge_number(device, padding_counts):
+    inputs, mask = arrays(20, 20, heads=(2, 1)), np.zeros((20, 20), FLOAT16)
+    mask[:6], mask[:, :6] = -1e4, -1e4
+    check(device, inputs, mask=mask, dy_size=(np.arange(20)[:, None] >= 6 - padding_counts) * 1.0)
+
+
+def test_odd_widths_are_padded_for_the_tensor_cores(device):
+    q, k, v = arrays(20, 30, 35, heads=(2, 1))
+    assert "flash" not in launches(q, k, v)
+    check(device, [q, k, v[..., :12]], causal=True)
+
+
+@pytest.mark.parametrize(("length", "width"), [(5, 64), (35, 16)])
+def test_many_short_sequences_get_small_tiles(device, length, width):
+    inputs = arrays(length, length, width, heads=(4, 4), batch=64)
+    assert launches(*inputs) == ["flash_mma"]
+    check(device, inputs, causal=True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("width", [64, 128])
+def test_float32_in_larger_tiles(width):
+    check("gpu", arrays(150, 200, width, FLOAT32, heads=(16, 8), batch=8), causal=True)
 
 
 def test_empty_arrays(device):

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import ml_dtypes
 import numpy as np
 import pytest
 from arrays import host, on
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 import gemmbook as gb
 from gemmbook.gpus import architecture
 from gemmbook.ops.attention import ATTENTION, reference
-from gemmbook.plan.elements import FLOAT16, FLOAT32
+from gemmbook.plan.elements import BFLOAT16, FLOAT16, FLOAT32
 from gemmbook.plan.launches import Plan
 from gemmbook.plan.operands import View
 from gemmbook.runtime.emulated import Emulator
@@ -114,6 +115,17 @@ def test_a_mask_of_numbers_is_added_to_the_scaled_scores(kernel, device):
     mask[0, 1], mask[0, 2, 3:], mask[0, 3, 9] = np.finfo(FLOAT32).min, np.finfo(FLOAT32).min, 1e38
     for scale in None, 3.0, 1e-30:
         check(device, inputs, kernel, mask=mask, scale=scale)
+
+
+def test_a_row_of_the_lowest_number_is_a_mean_unless_a_score_outweighs_it(device):
+    (q, k, v), lowest = arrays(20, 200, dtype=BFLOAT16), ml_dtypes.finfo(BFLOAT16).min
+    mask = np.zeros((20, 200), BFLOAT16)
+    mask[:3], mask[1, 150:], mask[2, 7] = lowest, lowest / 2, 0
+    q[..., 0] = k[..., 0] = 0
+    q[..., 2, 0], k[..., 7, 0] = 2.0**64, -(2.0**65)  # this q·k overflows, and is still the largest score
+    got = check(device, [q, k, v], mask=mask)[0, 0].astype(float)
+    expected = [v[0, 0, keys].astype(float).mean(0) for keys in (slice(None), slice(150, None), slice(7, 8))]
+    np.testing.assert_allclose(got[:3], expected, atol=4e-3)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ struct CarefulQuery {
   // The elements of P and of dS, as x and y.
   __device__ float2 against(int key, float bias) const {
     float lse = terms.lse[t.row], weight;
+    if (ADDS_MASK && any_in_warp(isinf(lse))) return {};  // row_terms.cu has left the row out
     if (any_in_warp(isnan(lse))) {
       CarefulScores scores(p, q, lane);
       weight = scores.weight(scores(k(key), bias), terms.m[t.row]) * normalizer(terms.l[t.row]);

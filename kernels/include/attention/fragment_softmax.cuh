@@ -54,16 +54,19 @@ struct FragmentSoftmax {
 
   // The same for a `StagedMask`. If a hidden key's score is NaN, the row goes to recompute.cuh, as it would if
   // the key's value were. Away from the edges, once every row has seen a key, it is enough to add.
+  // The scores are scaled here, since a mask's lowest number would overflow in any smaller unit. While a row's maximum
+  // is so low that a q·k which overflowed might have had some weight, such a q·k is made NaN.
   template <int COUNT, class Staged>
   __device__ void add(float (&scores)[COUNT], Staged& staged, const Attention& p, int row, int key0) {
-    if (key0 + 2 * COUNT <= p.seen_by(row) && !any_in_warp(fminf(m[0], m[1]) == LOWEST))
-      return staged.for_each([&](int i, float bias) { scores[i] = fmaf(bias, p.per_unit, scores[i]); });
+    if (key0 + 2 * COUNT <= p.seen_by(row) && !any_in_warp(fminf(m[0], m[1]) <= 100.0f + LOWEST * fminf(p.scale, 1.0f)))
+      return staged.for_each([&](int i, float bias) { scores[i] = fmaf(scores[i], p.scale, bias); });
     int upper = row + threadIdx.x % 32 / 4, left = key0 + threadIdx.x % 4 * 2;
     int end[2] = {p.seen_by(upper) - left, p.seen_by(upper + 8) - left};
     float top[2] = {minus_infinity(), minus_infinity()};
     staged.for_each([&](int i, float bias) {
       if (i / 4 * 8 + i % 2 >= end[i / 2 % 2]) bias = minus_infinity();
-      scores[i] = fmaf(bias, p.per_unit, scores[i]), top[i / 2 % 2] = fmaxf(top[i / 2 % 2], bias);
+      scores[i] = fmaf(scores[i], 0.0f, fmaf(scores[i], p.scale, bias));
+      top[i / 2 % 2] = fmaxf(top[i / 2 % 2], bias);
     });
     for (int r = 0; r < 2; r++) seen[r] |= top[r] > minus_infinity();
   }

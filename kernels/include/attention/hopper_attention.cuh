@@ -202,7 +202,7 @@ struct HopperAttention {
     } else {
       softmax.mask(scores, p, t, t.row + 16 * warp, key0 + step * BN);
     }
-    softmax.weigh(scores, p.scale);
+    softmax.weigh(scores, STAGES_MASK ? 1.0f : p.scale);
     pin(scores);
   }
 

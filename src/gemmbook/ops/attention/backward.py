@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gemmbook.ops.attention import ladder, reference
-from gemmbook.ops.attention.heads import Heads
+from gemmbook.ops.attention.heads import Heads, widened, widened_result
 from gemmbook.ops.attention.launch_backward import Gradients
 from gemmbook.ops.attention.spec import HeadsOp
 from gemmbook.ops.spec import Baseline, Options, Result, Sizes, rounded
@@ -48,11 +50,21 @@ class AttentionBackward(HeadsOp):
             ]
         heads, named = self.heads(views, options), dict(zip(self.operands, views, strict=True))
         gradients = Gradients(named["dO"], named["dQ"], named["dK"], named["dV"], named.get("dL"))
-        step = self.step_for(plan.device, step, heads)
-        step.launcher(plan, step, heads, gradients)
+        with ExitStack() as stack:
+            if not step and heads.has_odd_width:
+                q, k, v, o, do = (widened(plan, x) for x in (*heads.views, gradients.do))
+                dq, dk, dv = (stack.enter_context(widened_result(plan, x)) for x in gradients[1:4])
+                heads, gradients = replace(heads, q=q, k=k, v=v, o=o), Gradients(do, dq, dk, dv, gradients.dl)
+            step = self.step_for(plan.device, step, heads)
+            step.launcher(plan, step, heads, gradients)
 
     def candidates(self, heads: Heads) -> list[str]:
-        return ["backward_wgmma", "backward_mma", "backward_flash", "backward_unfused"]
+        return ["backward_mma"] * bool(heads.short_tile) + [
+            "backward_wgmma",
+            "backward_mma",
+            "backward_flash",
+            "backward_unfused",
+        ]
 
     def special_inputs(self, rng: np.random.Generator, sizes: Sizes) -> Mapping[str, np.ndarray]:
         """An L and an O of about the size that random Q, K and V would give."""

@@ -9,14 +9,15 @@ import numpy as np
 
 from gemmbook.compiler.sources import KERNELS
 from gemmbook.plan import packing
-from gemmbook.plan.elements import arithmetic_types, cuda_name
+from gemmbook.plan.elements import HALVES, arithmetic_types, cuda_name
 from gemmbook.plan.launches import RANGE_REPORT, Arguments, Call, Plan, Pointing
-from gemmbook.plan.operands import View, ceil_div
+from gemmbook.plan.operands import View, ceil_div, round_up
 from gemmbook.plan.variants import Variant, read_constants
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 _PACK_MASK = KERNELS / "support" / "pack_mask.cu"
 _NO_WINDOW = 2**30
+_MANY_HEADS = 256  # with fewer, the larger tiles are done in a round or two
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,20 @@ class Heads:
         elif self.mask and self.adds_mask and "BOUNDED" not in macros and _has_pairs(self.mask):
             macros["MASK_PAIRS"] = 1
         return macros
+
+    @property
+    def short_tile(self) -> int | None:
+        """For a great many short sequences, the side of one small tile that holds all of a head's scores."""
+        longest = max(self.queries, self.keys)
+        if self.count < _MANY_HEADS or self.widest > 128 or longest > (64 if self.widest <= 32 else 32):
+            return None
+        return round_up(longest, 32)
+
+    @property
+    def has_odd_width(self) -> bool:
+        """Whether only a width that is no multiple of 8 keeps it from the tensor cores."""
+        fits = self.q.dtype in HALVES and self.widest <= 256 and all(view.size for view in self.views)
+        return fits and bool(self.width % 8 or self.value_width % 8)
 
     def tiles(self, rows: int) -> int:
         return self.count * ceil_div(self.queries, rows)
@@ -178,6 +193,26 @@ def suited_result(plan: Plan, view: View, suits: Callable[[View], bool]) -> Iter
     else:
         yield (scratch := plan.scratch(view.shape, view.dtype))
         packing.restride(plan, scratch, view)
+
+
+def _wider(view: View) -> tuple[int, ...]:
+    return *view.shape[:3], round_up(view.shape[3], 8)
+
+
+def widened(plan: Plan, view: View) -> View:
+    """With zeros that bring its width to a multiple of 8."""
+    if view.shape[3] % 8 == 0:
+        return view
+    return replace(packing.pack_rows(plan, [view])[0], shape=_wider(view))
+
+
+@contextmanager
+def widened_result(plan: Plan, view: View) -> Iterator[View]:
+    if view.shape[3] % 8 == 0:
+        yield view
+    else:
+        yield (scratch := plan.scratch(_wider(view), view.dtype))
+        packing.restride(plan, replace(scratch, shape=view.shape), view)
 
 
 def steps_of(view: View) -> tuple[int, ...]:

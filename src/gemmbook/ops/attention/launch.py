@@ -97,7 +97,12 @@ def _flash(plan: Plan, step: Step, heads: Heads) -> None:
     plan.calls.append(Call(variant_of(step, heads), grid, block, args, shared_bytes, main=True))
 
 
+def fitted_to_short(step: Step, heads: Heads) -> Step:
+    return unless_set(step, BM=side, BN=side) if (side := heads.short_tile) else step
+
+
 def _flash_mma(plan: Plan, step: Step, heads: Heads) -> None:
+    step = fitted_to_short(step, heads)
     if step.constants.D == 256:
         step = unless_set(step, BN=32)
     p, args = step.constants, (*heads.views, heads.with_bits(plan).encode())

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gemmbook.gpus import architecture
-from gemmbook.ops.attention.heads import Heads, has_aligned_rows, steps_of
+from gemmbook.ops.attention.heads import FLOAT_MAX, Heads, has_aligned_rows, steps_of
 from gemmbook.ops.attention.jobs import query_order
 from gemmbook.ops.attention.launch import (
     MOST_PARTS,
@@ -42,9 +42,8 @@ def with_staged_mask(plan: Plan, step: Step, heads: Heads) -> Heads:
     mask, fits = heads.mask, step.constants.BN <= 2 * PANEL and "BOUNDED" not in heads.macros
     if not (mask and fits and mask.dtype.itemsize == 2 and mask.size and mask.shape[3] > 1):
         return heads
-    return replace(
-        heads, mask=mask if suits_tma(mask) else packing.pack_rows(plan, [mask])[0], stages_mask=True
-    )
+    mask = mask if suits_tma(mask) else packing.pack_rows(plan, [mask])[0]
+    return replace(heads, mask=mask, stages_mask=True, unit=1.0, lowest_m=-FLOAT_MAX)  # see FragmentSoftmax
 
 
 def mask_map(heads: Heads, queries: int, keys: int) -> Mapped | np.ndarray:

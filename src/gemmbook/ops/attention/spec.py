@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, cast
 
 import numpy as np
 
 from gemmbook.ops.attention import ladder, reference
-from gemmbook.ops.attention.heads import Heads
+from gemmbook.ops.attention.heads import Heads, widened, widened_result
 from gemmbook.ops.attention.launch import AttentionLauncher
 from gemmbook.ops.registry import spec_of, why_not_runnable
 from gemmbook.ops.spec import Baseline, ForwardCall, Options, Result, Sizes, Spec, rounded
@@ -150,13 +152,18 @@ class Attention(HeadsOp):
 
     def plan(self, plan: Plan, step: Step | None, views: Sequence[View], options: Options) -> None:
         heads = self.heads(views, options)
-        step = self.step_for(plan.device, step, heads)
-        step.launcher(plan, step, heads)
+        with ExitStack() as stack:
+            if not step and heads.has_odd_width:
+                q, k, v = (widened(plan, x) for x in heads.views[:3])
+                heads = replace(heads, q=q, k=k, v=v, o=stack.enter_context(widened_result(plan, heads.o)))
+            step = self.step_for(plan.device, step, heads)
+            step.launcher(plan, step, heads)
 
     def candidates(self, heads: Heads) -> list[str]:
         few = heads.queries <= 8 or (heads.queries <= 16 and heads.reach >= 512)
         hopper = "flash_pingpong" if heads.adds_mask else "flash_lazy"  # which is slow on rows of -1e9
-        return ["flash_grouped", "flash_decode"] * few + [hopper, "flash_mma", "flash"]
+        short = ["flash_mma"] if heads.short_tile and not (few and heads.group > 1) else []
+        return short + ["flash_grouped", "flash_decode"] * few + [hopper, "flash_mma", "flash"]
 
     def gradient(self, call: ForwardCall, *gradients: Any) -> Mapping[str, Any]:
         """This op keeps no log-sum-exp, so it is run again. `gb.attention` calls the one that does."""
