@@ -15,14 +15,18 @@ struct Axes {  // the fastest is first
     Divisor size;
   } axes[MAX_AXES];
 
-  // Where element `number` lies in each view.
-  __device__ Place operator[](unsigned number) const {
-    Place place = {};
+  // Where some elements lie in each view: number `first`, and the others `step` apart. Past the end, it is the last one.
+  template <int COUNT>
+  __device__ void find(Place (&places)[COUNT], unsigned first, unsigned step = 0) const {
+    unsigned numbers[COUNT];
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) numbers[i] = min(first + i * step, count - 1), places[i] = {};
 #pragma unroll 1
-    for (int axis = 0; axis < rank; axis++) {
-      int index = axes[axis].size.take(number);
-      place.from += index * axes[axis].stride.from, place.to += index * axes[axis].stride.to;
-    }
-    return place;
+    for (int axis = 0; axis < rank; axis++)
+#pragma unroll
+      for (int i = 0; i < COUNT; i++) {
+        unsigned index = axes[axis].size.take(numbers[i]);
+        places[i].from += index * axes[axis].stride.from, places[i].to += index * axes[axis].stride.to;
+      }
   }
 };

@@ -2,6 +2,7 @@
 #include <cuda_fp8.h>
 
 #include "lines.cuh"
+#include "quotient.cuh"
 
 constexpr int E5M2 = 0;
 
@@ -19,7 +20,7 @@ quantize(const Input* from, unsigned char* to, const __grid_constant__ Lines lin
 #pragma unroll
     for (int i = 0; i < 8; i++) {
       float x = float(group[i]);
-      rounded.values[i] = isfinite(x) ? __nv_cvt_float_to_fp8(x / scale, __NV_SATFINITE, E5M2 ? __NV_E5M2 : __NV_E4M3) : 0x7F;
+      rounded.values[i] = isfinite(x) ? __nv_cvt_float_to_fp8(quotient(x, scale), __NV_SATFINITE, E5M2 ? __NV_E5M2 : __NV_E4M3) : 0x7F;
     }
     if (line.length % 8 == 0) *reinterpret_cast<Vector<unsigned char, 8>*>(to + k) = rounded;
     else

@@ -1,6 +1,7 @@
 // Round a matrix to a block-scaled format, padding included. Each thread takes one block of values.
 #include "block_conversions.cuh"
 #include "neighbours.cuh"
+#include "quotient.cuh"
 
 constexpr int THREADS = BAND;
 using Codes = Vector<unsigned char, BLOCK_BYTES>;
@@ -31,9 +32,9 @@ quantize_blocks(const Input* x, long long line_stride, long long k_stride, const
   bool finite = true;
 #pragma unroll
   for (int i = 0; i < Format::BLOCK; i++) {
-    values[i] = stored[i];
-    if constexpr (!Format::E8M0_SCALES) values[i] /= *tensor_scale;
-    largest = fmaxf(largest, fabsf(values[i])), finite &= isfinite(values[i]);
+    values[i] = stored[i], finite &= isfinite(values[i]);
+    if constexpr (!Format::E8M0_SCALES) values[i] = quotient(values[i], *tensor_scale);
+    largest = fmaxf(largest, fabsf(values[i]));
   }
 
   // A 4-bit value cannot be NaN, but its scale can.
@@ -42,7 +43,10 @@ quantize_blocks(const Input* x, long long line_stride, long long k_stride, const
   if (line >= q.lines) return;
 
   float scale = decode_scale(code);
-  auto scaled = [&](int i) { return scale > 0.0f ? values[i] / scale : 0.0f; };
+  auto scaled = [&](int i) {
+    if (!(scale > 0.0f)) return 0.0f;
+    return Format::E8M0_SCALES ? values[i] * (1.0f / scale) : quotient(values[i], scale);  // a power of two's inverse is exact
+  };
   Codes codes;
 #pragma unroll
   for (int pair = 0; pair < Format::BLOCK / 2; pair++)

@@ -11,8 +11,7 @@ restride(const Element* from, Element* to, const __grid_constant__ Axes axes) {
   unsigned first = blockIdx.x * EACH * THREADS + threadIdx.x;
   Place places[EACH];
   Run held[EACH];
-#pragma unroll
-  for (int i = 0; i < EACH; i++) places[i] = axes[min(first + i * THREADS, axes.count - 1)];
+  axes.find(places, first, THREADS);
 #pragma unroll
   for (int i = 0; i < EACH; i++)
     if (first + i * THREADS < axes.count) held[i] = *reinterpret_cast<const Run*>(from + places[i].from);

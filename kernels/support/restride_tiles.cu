@@ -14,8 +14,9 @@ restride_tiles(const Element* from, Element* to, const __grid_constant__ Axes re
   // Past an edge, the last element is read again and is not written.
   unsigned across = (written.count - 1) / SIDE + 1, read0 = blockIdx.x / across * SIDE, written0 = blockIdx.x % across * SIDE;
   int lane = threadIdx.x % SIDE, first = threadIdx.x / SIDE;
-  if (first == 0) of_read[lane] = read[min(read0 + lane, read.count - 1)];
-  if (first == 1) of_written[lane] = written[min(written0 + lane, written.count - 1)];
+  Place place[1];
+  if (first == 0) read.find(place, read0 + lane), of_read[lane] = place[0];
+  if (first == 1) written.find(place, written0 + lane), of_written[lane] = place[0];
   __syncthreads();
 
   from += of_read[lane].from, to += of_written[lane].to;

@@ -10,14 +10,15 @@ from gemmbook.plan.operands import ceil_div
 _TINY_SIDE, _TINY_DEPTH = 8, 16
 _FEW_RESULTS = 4  # in one matrix, at any depth
 _MANY_TERMS = 2**15  # with fewer in all, any kernel takes about as long as its launch
-_LONG = 4096  # terms, for which a whole block is better than a warp
+_SHORT, _LONG = 256, 4096  # terms: 8 lanes share up to the first, and a whole block from the second on
 _BLOCK = 1024
 
 
 def suits_dots(product: Product) -> bool:
     m, n, k = product.shape
     is_tiny = max(m, n) <= _TINY_SIDE and k <= _TINY_DEPTH
-    is_dot = m * n <= _FEW_RESULTS and (
+    is_short_row = min(m, n) == 1 and max(m, n) <= _TINY_SIDE and k <= _SHORT
+    is_dot = (m * n <= _FEW_RESULTS or is_short_row) and (
         product.count == 1 or product.a.strides[1] == product.b.strides[0] == 1
     )
     return (is_tiny or is_dot) and _MANY_TERMS / max(k, 1) <= product.count * m * n < 2**30
@@ -28,7 +29,7 @@ def launch_dots(plan: Plan, step: Step, product: Product) -> None:
     if k >= _LONG:
         step = step.with_parameters(THREADS=_BLOCK, LANES=_BLOCK, EACH=8)
     elif k > _TINY_DEPTH:
-        step = step.with_parameters(LANES=32 if k > 256 else 8)
+        step = step.with_parameters(LANES=32 if k > _SHORT else 8)
     p = step.constants
     if k >= _LONG and operands.can_sum_parts(product):
         splits = max(min(plan.device.multiprocessors // product.count, k // (2 * p.LANES * p.EACH)), 1)
