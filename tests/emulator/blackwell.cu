@@ -6,7 +6,7 @@
 #define GROUP ".cta_group::" QUOTED(BLOCKS)
 enum { NONE, NO_WAIT, EARLY_REFILL, WRONG_LANES, FEW_COLUMNS, NO_FREE, ODD_COUNT, BAD_SHAPE, BAD_TYPE,
        WGMMA_DESCRIPTOR, ADDS_FIRST, NO_FENCE, EARLY_FREE, ALL_ALLOCATE, NO_STORE_WAIT, NEGATED,
-       LONG_STRIDE, PEER_LEAVES, ONE_FREES };
+       LONG_STRIDE, PEER_LEAVES, ONE_FREES, WHOLE_WARP };
 
 __device__ unsigned address(const void* p) { return __cvta_generic_to_shared(p); }
 __device__ void meet() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
@@ -42,8 +42,8 @@ __global__ __cluster_dims__(BLOCKS) void product(const half* A, const half* B, f
     if (mistake == NO_STORE_WAIT) asm volatile("tcgen05.st.sync.aligned.32x32b.x1.b32 [%0], {%1};" :: "r"(mine), "r"(t));
     if (t == 0) asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 16;" :: "r"(address(&answered)));
     meet();
-    if (t == 0 && rank == 0) {
-      asm volatile("clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes"
+    if (t < (mistake == WHOLE_WARP ? 32 : 1) && rank == 0) {
+      if (t == 0) asm volatile("clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes"
                    ".multicast::cluster::all.b128 [%0], [%1];" :: "r"(address(answer)), "r"(address(&answered)));
       unsigned form = 1 << 4 | 64 / 8 << 17 | (mistake == BAD_SHAPE ? 32 : 128 * BLOCKS) / 16 << 24;
       form |= (mistake == BAD_TYPE) << 8 | (mistake == NEGATED) << 13;

@@ -57,6 +57,7 @@ def test_the_first_clusters_cancel_the_rest_and_do_their_tiles(blocks):
         ("EARLY_FREE", "race", "tcgen05.dealloc", "It frees columns 0 to 63"),
         ("ALL_ALLOCATE", "hang", "tcgen05.alloc", "already holds 512"),
         ("NO_STORE_WAIT", "race", "tcgen05.mma", "no tcgen05.wait::st"),
+        ("WHOLE_WARP", "race", "tcgen05.mma", "issued by one thread"),
         ("LONG_STRIDE", "out-of-bounds", "tcgen05.mma", "of A gives a tile .* `a`, which has 8,192"),
     ],
 )

@@ -11,6 +11,7 @@ import pytest
 
 import gemmbook as gb
 from gemmbook import emulator
+from gemmbook.emulator.instructions.tensor_descriptors import _values
 from gemmbook.emulator.tensor_maps import FP4, FP6
 
 FRAME = """
@@ -105,6 +106,10 @@ def test_a_sparse_product(kind, dtype, groups):
     data = in_chunks(stored.reshape(128, -1), dtype), in_chunks(b, dtype)
     out = run(SPARSE.format(kind) + RESULT, *data, positions.view(np.uint32).T.tobytes(), form=4)
     assert (out == whole.reshape(128, -1) @ b.T).all()
+
+
+def test_a_scale_in_ue4m3_has_no_sign():
+    assert _values("ue4m3")[0x38] == 1 and np.isnan(_values("ue4m3")[0x80:]).all()
 
 
 FILL, PRODUCT = "STORE(t, 0); WAIT(st);", DENSE.format("f16")

@@ -78,6 +78,8 @@ def _bits(word: int, first: int, count: int) -> int:
 
 @cache
 def _values(name: str) -> np.ndarray:
+    if name == "ue4m3":  # whose top bit must be 0
+        return np.where(np.arange(256) < 128, _values("e4m3"), np.float32(np.nan))
     dtype, bits = _TYPES[name]
     with np.errstate(invalid="ignore"):
         return np.arange(1 << bits).astype(f"u{np.dtype(dtype).itemsize}").view(dtype).astype(np.float32)
@@ -115,7 +117,7 @@ def _scales(
     for name, each in zip("AB", inputs, strict=True):
         if each.first_scale % count:
             raise _Invalid(f"byte {each.first_scale} for the first of {name}'s scales, which go in {count}s.")
-    return count, "e8m0" if _bits(descriptor, 23, 1) else "e4m3"
+    return count, "e8m0" if _bits(descriptor, 23, 1) else "ue4m3"
 
 
 @cache  # which also keeps each one alive for native code

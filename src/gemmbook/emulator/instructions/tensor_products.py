@@ -73,6 +73,16 @@ def _transposed_in_tensor_memory(m: Batch, lane: int) -> Exception:
 
 
 @host
+def _issued_by_many(m: Batch, lane: int) -> Exception:
+    return m.fault(
+        "race",
+        "Several lanes of its warp issue the same product, so it is added once for each.\nLikely mistake: "
+        "no elect.sync or test of the lane. Unlike wgmma, tcgen05.mma is issued by one thread.",
+        lane,
+    )
+
+
+@host
 def _lacking(m: Batch, has_mask: bool) -> Exception:
     what = "lanes that are switched off" if has_mask else "this shape or type of A in tensor memory"
     return m.lacks(f"`{m.instruction.opcode}` with {what}")
@@ -305,8 +315,11 @@ def multiply(ins: Instruction) -> Code:
         core = _Core.of(m)
         core.is_a_in_tensor_memory, core.factor = ins.numbers[1] != 0, 1 / float(ins.numbers[2])
         for lane in m.executing_lanes():
-            core.d_at, core.a_at, core.b_at = [each.get(lane) for each in places(m, ins, given)]
-            core.adds = adds.at(m, ins).get(lane)
+            d, a, b = [each.get(lane) for each in places(m, ins, given)]
+            is_repeat = core.d_at == d and core.a_at == a and core.b_at == b
+            core.d_at, core.a_at, core.b_at, core.adds = d, a, b, adds.at(m, ins).get(lane)
+            if is_repeat and core.adds and m.mask[lane >> 5] & (1 << (lane & 31)) - 1 and m.checks_races:
+                raise _issued_by_many(m, lane)
             if scales:
                 core.a_scales_at, core.b_scales_at = [x.get(lane) & _ADDRESS for x in places(m, ins, scales)]
             for each in places(m, ins, positions):
