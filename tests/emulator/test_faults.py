@@ -1,6 +1,7 @@
 """Each kind of mistake is reported with its line, its block and thread, and what to do about it."""
 
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -131,6 +132,47 @@ def test_a_read_unordered_with_a_write_is_a_race_whichever_ran_first(writer):
 )
 def test_reads_of_shared_memory_that_nothing_wrote(body, block, thread, byte):
     check(fault_of(f"{body}  // here"), "uninitialized", block, thread, f"byte {byte} .*nothing has written")
+
+
+RIM = """if (t) s[t] = in[i];
+__syncthreads();
+int left = s[max(t - 1, 0)] * n;
+"""
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "other[t] = left; __syncthreads();\nif (t > 2) out[i] = other[t - 1];",
+        "left += __shfl_down_sync(~0u, left, 1);\nif (t > 2) out[i] = left;",
+    ],
+)
+def test_unwritten_shared_memory_may_be_read_if_the_value_is_dropped(body):
+    right, (x, out, n), expected = kernel(RIM + body), arguments(), arguments()
+    right.launch(2, 64, expected, device="emulator", ignore={"uninitialized"})
+    assert right.trace(2, 64, (x, out, n)).shared_wavefronts > 0
+    assert out.any() and (out == expected[1]).all()
+
+
+@given(st.integers(0, 6))
+def test_a_rim_of_unwritten_shared_memory_is_a_fault_exactly_when_it_spreads_to_the_result(steps):
+    spreading = kernel("""int x = in[i];
+    for (int step = 0; step < n; step++) {
+      if (t) s[t] = x;
+      __syncthreads();
+      x += s[max(t - 1, 0)];
+      __syncthreads();
+    }
+    if (t > 3) out[i] = x;""")
+    with pytest.raises(gb.KernelFault, match="nothing has written") if steps > 3 else nullcontext():
+        spreading.launch(2, 64, arguments(steps), device="emulator")
+
+
+def test_the_unwritten_read_that_is_named_is_the_one_that_matters():
+    harmless = RIM + "left += __shfl_down_sync(~0u, left, 1);\nif (t > 2) out[i] = left;\n"
+    fault = fault_of(harmless + "int y = dynamic[t] + n;  // here\n__syncthreads(); out[i] += y;")
+    assert fault.kind == "uninitialized"
+    assert f"line {fault.line + 1} stores" in str(fault)
 
 
 OPERATIONS = st.lists(st.tuples(st.sampled_from("rrww|:"), st.sampled_from([0, 0, 1, 32])), max_size=6)

@@ -35,8 +35,7 @@ Your own kernels must do the work, and not the host or a library such as Thrust 
 | `any_shape` | {points[1]} | Is right on every size that is tried, with no race or other fault |
 | `traffic` | {points[2]} | Is also right with {sizes}, where it takes at most {budget} µs on an H100 |
 
-The time is gemmbook's estimate. It is a fault to read shared memory that nothing has written, even if you
-then drop the value, so fill any padding that you read.
+The time is gemmbook's estimate.
 
 ## Checking your answer
 

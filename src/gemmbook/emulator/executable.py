@@ -31,7 +31,7 @@ from gemmbook.emulator.static import StaticInstruction
 class Executable:
     """A handler for each instruction. A pass over the whole kernel may wrap handlers to add a check."""
 
-    def __init__(self, kernel: LinkedKernel) -> None:
+    def __init__(self, kernel: LinkedKernel, follows_unwritten: bool = False) -> None:
         self.kernel = kernel
         self.instructions = instructions = [
             Instruction(statement, pc, function, kernel)
@@ -43,7 +43,7 @@ class Executable:
         self.liveness = Liveness(kernel, instructions)
         self.rendezvous = find_rendezvous(instructions)
         stand_ins = [each.stand_in for each in self.rendezvous]
-        follow_undefined(instructions, stand_ins, self.liveness)
+        follow_undefined(instructions, stand_ins, self.liveness, follows_unwritten)
         guard_accumulators(instructions)
         wait_at_uses(instructions)
         for ins in instructions:
@@ -85,11 +85,21 @@ class Executable:
         self.may_wait_for_other_blocks = any(
             ins.opcode == flow.POLLING_LOOP for ins in self.instructions
         ) and any(flow.polls_memory(ins.statement) and ins.returns_a_value for ins in in_global)
-        self.shows_its_order = any(ins.opcode == "stop" or ins.prints for ins in self.instructions)
+        prints = any(ins.prints for ins in self.instructions)
+        # Whether a value that reaches no result in global memory can be said not to matter.
+        self.shows_only_results = not prints and any(
+            ins.stores_to in ("global", "generic") for ins in self.instructions
+        )
+        self.shows_its_order = prints or any(ins.opcode == "stop" for ins in self.instructions)
         self.shows_its_order |= self.kernel.launches_kernels
         self.cancels_clusters = "clusterlaunchcontrol" in self.kernel.families
         self.shows_its_order |= self.cancels_clusters
         self.uses_numpy = any(ins.details for ins in self.instructions)  # which is faster on large batches
+
+    @cached_property
+    def following_unwritten(self) -> "Executable":
+        """The same kernel, in which a load from unwritten shared memory only gives an undefined value."""
+        return Executable(self.kernel, follows_unwritten=True)
 
     @cached_property
     def machine_code(self) -> MachineCode:

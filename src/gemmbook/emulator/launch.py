@@ -3,6 +3,7 @@
 Most kernels run in small batches, which stay in the host's caches, on all its cores. Their results do not
 depend on that. Which fault comes first would, so a launch that meets one is undone and run again in order:
 on one core, in large batches whose blocks keep in step. So are kernels that could show their order.
+A launch that loads unwritten shared memory is run once more, more slowly, to see whether the values matter.
 """
 
 import math
@@ -28,7 +29,7 @@ from gemmbook.emulator.supervision import check_work, note_work
 from gemmbook.emulator.trace import Dim3, Trace
 from gemmbook.emulator.undo import copy_changes, undone_if_refused
 from gemmbook.emulator.variables import ModuleVariables
-from gemmbook.errors import IGNORABLE, WorkLimitError, ignored_kinds
+from gemmbook.errors import IGNORABLE, KernelFault, WorkLimitError, ignored_kinds
 
 SMALL_BATCH_LANES = 512
 BATCH_LANES = 16384
@@ -81,13 +82,13 @@ def run(
         launch.grid_workspace = launch.memory.add_workspace("the grid's barrier", 8)
     launch.ignore = ignored_kinds(ignore)
     with undone_if_refused():
-        machines = _run_batches(executable, launch, trace)
+        machines = _run_judging_loads(executable, launch, trace)
         hand_over_children(launch.children)
     note_work(sum(each.work for each in machines))
     if not trace:
         return None
     result = Trace(kernel=launch.name, grid=grid, block=block, source=source)
-    recorder.fill_in(result, machines, executable.machine_code)
+    recorder.fill_in(result, machines, machines[0].executable.machine_code)
     tensor_memory.add_counts(result, machines)
     return result
 
@@ -173,6 +174,17 @@ def _prepare(
     return executable, LaunchState(
         kernel, executable.liveness, grid, block, memory, shared_bytes, source, cluster
     )
+
+
+def _run_judging_loads(executable: Executable, launch: LaunchState, recorded: bool) -> list[Machine]:
+    try:
+        return _run_batches(executable, launch, recorded)
+    except KernelFault as fault:
+        if fault not in launch.unwritten_loads or not executable.shows_only_results:
+            raise
+        launch.unwritten_loads = [fault]
+    launch.liveness = executable.following_unwritten.liveness
+    return _run_batches(executable.following_unwritten, launch, recorded)
 
 
 def _run_batches(executable: Executable, launch: LaunchState, recorded: bool) -> list[Machine]:

@@ -19,7 +19,7 @@ from gemmbook.emulator.liveness import Liveness
 from gemmbook.emulator.regions import Memory, Region
 from gemmbook.emulator.syntax import Statement
 from gemmbook.emulator.trace import Dim3, Owners
-from gemmbook.errors import FaultKind
+from gemmbook.errors import FaultKind, KernelFault
 
 PORTABLE_CLUSTER, MAX_CLUSTER = 8, 16  # blocks; a kernel must opt in to more than the first
 _ASM = re.compile(r"\b(asm|__asm__)\b[^;]*?\(")
@@ -76,6 +76,7 @@ class LaunchState:
         self.lock = threading.Lock()
         self.before: dict[Region, np.ndarray] = {}  # a copy of each region that has been written
         self.owners: dict[Region, Owners] = {}
+        self.unwritten_loads: list[KernelFault] = []  # faults that stand only if the values matter
         self.children: list[ChildLaunch] = []
         self.handles = itertools.count()  # of the streams that it launches them into
         self.last_errors: dict[tuple[Dim3, Dim3], int] = {}  # of those launches, by block and thread

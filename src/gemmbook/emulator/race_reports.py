@@ -254,12 +254,16 @@ def _global_advice(m: Batch, conflict: Conflict, across_blocks: bool) -> str:
     )
 
 
+UNFILLED = (
+    "part of a tile is never filled, as when threads past the edge skip their store or return early "
+    "instead of storing zero."
+)
+NOT_ZEROS = "Shared memory does not start as zeros."
+
+
 def unwritten(m: Batch, region: Region, lane: int, position: int) -> KernelFault:
     """The fault for a read of a byte that nothing wrote."""
-    advice = (
-        "part of a tile is never filled, as when threads past the edge skip their store or return early "
-        "instead of storing zero."
-    )
+    advice = UNFILLED
     opcodes = {".".join(ins.parts[:2]) for ins in m.launch.liveness.instructions}
     if m.instruction.parts[0] == "tcgen05":
         advice = (
@@ -271,7 +275,7 @@ def unwritten(m: Batch, region: Region, lane: int, position: int) -> KernelFault
     return m.fault(
         "uninitialized",
         f"It reads {_byte(region, position)}, which nothing has written.\n"
-        f"Likely mistake: {advice} Shared memory does not start as zeros.",
+        f"Likely mistake: {advice} {NOT_ZEROS}",
         lane,
     )
 

@@ -194,8 +194,21 @@ class Shadow(Record):
             else:
                 checked = old
         is_missing = missing >= 0 and not may_be_unwritten and not (padded and checked)
-        if is_missing and m.checks_undefined and not m.has_unwritten_read:
+        if (
+            is_missing
+            and m.checks_undefined
+            and not (m.has_unwritten_read or m.instruction.follows_unwritten)
+        ):
             _note_unwritten(m, self, lane, max(start, missing << self.shift))
+
+    @native
+    def unwritten_bytes(self, position: int, size: int) -> int:
+        """A bit for each of these bytes that nothing has written."""
+        found = 0
+        for byte in range(size if self.unwritten else 0):
+            if self.shift < 0 or not self.stamps[position + byte >> self.shift]:
+                found |= 1 << byte
+        return found
 
     @native
     def _enter_reads(self, m: Batch, low: int, high: int) -> None:
@@ -417,4 +430,6 @@ def _read_race(m: Batch, shadow: Shadow, lane: int, cell: int, reader: _Reader, 
 @host
 def _note_unwritten(m: Batch, shadow: Shadow, lane: int, start: int) -> None:
     m.unwritten_read = race_reports.unwritten(m, shadow.region, lane, start)
+    if m.instruction.parts[0] == "ld":
+        m.launch.unwritten_loads.append(m.unwritten_read)
     m.has_unwritten_read = True

@@ -49,6 +49,7 @@ class StaticInstruction(Record):
     scope: int  # 1 for an atomic of one block, and 2 for one of a cluster
     updates: bool  # the load or the store of `x[i] += y`
     returns_a_value: bool  # whether it has a result that something uses
+    follows_unwritten: bool  # a load to which unwritten shared memory gives an undefined value, and no fault
     meets_barrier_first: bool  # no store to shared memory can follow it before a barrier of the whole block
     follows: int  # 1 + the pc of an access just before it, through the same pointer
     buffer: int  # where its addresses are kept

@@ -11,6 +11,7 @@ from gemmbook.emulator.datatypes import WARP
 from gemmbook.emulator.jit import I64s, Record, Records, U8s, U32s, host, inline, native
 from gemmbook.emulator.jit.values import copy, fill
 from gemmbook.emulator.lanes import FULL
+from gemmbook.emulator.race_reports import NOT_ZEROS, UNFILLED
 from gemmbook.emulator.regions import LOCAL, Region
 from gemmbook.emulator.storage import zeros
 from gemmbook.emulator.tensor_reports import note_unwritten_load
@@ -19,7 +20,7 @@ from gemmbook.errors import KernelFault
 # An origin says why a value is undefined. From the bottom it has a cause; whether the value has only been
 # copied, and so may be padding; 1 + the pc that first computed with it; 1 + the pc that put it in shared
 # memory; and the thread of the cluster that did that.
-VARIABLE, LOCAL_ARRAY, ABSENT, UNNAMED, TENSOR_MEMORY = range(1, 6)
+VARIABLE, LOCAL_ARRAY, ABSENT, UNNAMED, TENSOR_MEMORY, UNWRITTEN = range(1, 7)
 COPIED = 8
 _USED, _STORED, _STORER = 4, 26, 48
 _PC_MASK = (1 << _STORED - _USED) - 1
@@ -227,10 +228,12 @@ def _refusal(m: Batch, lane: int, origin: int, action: int) -> KernelFault:
     does = ("takes an address from", "stores", "branches on", "updates", f"gives `{m.instruction.parts[0]}`")[
         action
     ]
+    used, stored = origin >> _USED & _PC_MASK, origin >> _STORED & _PC_MASK
+    if origin % COPIED == UNWRITTEN:
+        return _unwritten_load(m, lane, used, does)
     (source, advice), sequel = _CAUSES[origin % COPIED], ""
     if origin % COPIED == LOCAL_ARRAY and any(ins.syncs_block for ins in m.launch.liveness.instructions):
         advice = f"{_NOT_SHARED} Or else {advice}"
-    used, stored = origin >> _USED & _PC_MASK, origin >> _STORED & _PC_MASK
     if stored:
         sequel = f"\nLine {m.instruction.line} then {does} an undefined value that comes from it."
         m.instruction, size = m.code[stored - 1], m.cluster_size * m.threads
@@ -241,3 +244,15 @@ def _refusal(m: Batch, lane: int, origin: int, action: int) -> KernelFault:
         ending = f", {where} line {line}:{m.launch.quote(line)}"
     message = f"It {does} an undefined value, which comes from {source}{ending}{sequel}"
     return m.fault("uninitialized", f"{message}\nLikely mistake: {advice}", lane)
+
+
+def _unwritten_load(m: Batch, lane: int, used: int, does: str) -> KernelFault:
+    """The first such load has a fault ready, with its array and byte. But its value may have been dropped."""
+    first, user = m.launch.unwritten_loads[0], m.instruction
+    if not used or m.code[used - 1].line == first.line:
+        return first
+    m.instruction = m.code[used - 1]
+    message = (
+        f"It reads shared memory that nothing has written, and line {user.line} {does} what comes of it."
+    )
+    return m.fault("uninitialized", f"{message}\nLikely mistake: {UNFILLED} {NOT_ZEROS}", lane)

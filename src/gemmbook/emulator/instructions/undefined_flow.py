@@ -43,16 +43,23 @@ _STRUCT_REACH = 16  # instructions between the stores that copy one struct
 
 
 def follow_undefined(
-    instructions: Sequence[Instruction], stand_ins: Sequence[Instruction], liveness: Liveness
+    instructions: Sequence[Instruction],
+    stand_ins: Sequence[Instruction],
+    liveness: Liveness,
+    follows_unwritten: bool,
 ) -> None:
     """Number the registers that may hold an undefined value, and wrap the handlers that touch them."""
     through_shared = not any(ins.opcode.startswith(_OTHER_READERS) for ins in instructions)
     sources = {ins.pc for ins in instructions if _is_source(ins)}
     doubtful = _reached(instructions, liveness.unset, sources)
-    if through_shared and any(
+    stores_doubts = through_shared and any(
         ins.parts[0] == "st" and ins.space in _SHARED and ins.reads & doubtful for ins in instructions
-    ):
-        sources |= {ins.pc for ins in instructions if ins.parts[0] == "ld" and ins.space in _SHARED}
+    )
+    if stores_doubts or follows_unwritten:
+        for ins in instructions:
+            if ins.parts[0] == "ld" and ins.space in _SHARED:
+                sources.add(ins.pc)
+                ins.follows_unwritten = follows_unwritten
         doubtful = _reached(instructions, liveness.unset, sources)
     doubtful |= {row.slot for ins in stand_ins for row in ins.rows}
     numbers = liveness.doubtful
@@ -82,7 +89,7 @@ def follow_undefined(
         )
         when = (
             rules.ALWAYS
-            if _is_folded(ins)
+            if _is_folded(ins) or ins.follows_unwritten
             else rules.WITH_MARKS
             if ins.pc in sources and ins.width
             else rules.WITH_DOUBTS

@@ -13,6 +13,7 @@ from gemmbook.emulator.datatypes import BOOL, U32, U64, WARP
 from gemmbook.emulator.jit import I64s, Record, U8s, host, inline, native
 from gemmbook.emulator.lanes import each_lane, first_lane
 from gemmbook.emulator.operands import Operand
+from gemmbook.emulator.races import Shadow, shadow_of
 from gemmbook.emulator.regions import LOCAL, SHARED
 from gemmbook.emulator.static import StaticInstruction
 from gemmbook.emulator.storage import uninitialized, zeros
@@ -20,6 +21,7 @@ from gemmbook.emulator.undefined import (
     ADDRESSES,
     COPIED,
     STORES,
+    UNWRITTEN,
     VARIABLE,
     Doubt,
     Undefined,
@@ -326,6 +328,23 @@ def loading(m: Batch, ins: StaticInstruction) -> None:
                     if bits:
                         origin = origin_in(region, position + entry.row * size, size)
                         Undefined.of(m).put(m, entry.number, lane, bits, origin)
+        if ins.follows_unwritten and region.space == SHARED:
+            for lane, position in request.each():
+                _load_unwritten(m, ins, shadow_of(m, region), lane, position)
+
+
+@native
+def _load_unwritten(m: Batch, ins: StaticInstruction, shadow: Shadow, lane: int, position: int) -> None:
+    """Among fields narrower than a word, bytes that nothing wrote may be a struct's padding."""
+    size, unwritten = ins.doubted[3], shadow.unwritten_bytes(position, ins.width)
+    may_be_padding = shadow.shift < 2 and unwritten.bit_count() < ins.width
+    origin = UNWRITTEN | COPIED if may_be_padding else arising(m, UNWRITTEN)
+    for entry in results(ins):
+        bits = 0
+        for byte in range(size):
+            bits |= (unwritten >> entry.row * size + byte & 1) * 0xFF << 8 * byte
+        if bits:
+            Undefined.of(m).put(m, entry.number, lane, bits | entry.doubt(m).bits_at(lane), origin)
 
 
 @inline
