@@ -171,8 +171,9 @@ class TensorMemory(Record):
         stamp = self.stamps[unit] if unit < COLUMNS // UNIT else 0
         if not stamp:
             raise reports.unallocated(m, lane, first, count, self.block, self.allocated)
-        is_certain = _has_heard(m, lane, self.lanes[unit] >> 5, stamp >> _PC_BITS) or not m.checks_races
-        raise reports.freed(m, lane, first, count, self.lanes[unit] >> 5, stamp & _PC, is_certain)
+        is_certain = _has_heard(m, lane, self.lanes[unit] >> 5, stamp >> _PC_BITS)
+        if is_certain or m.checks_races:
+            raise reports.freed(m, lane, first, count, self.lanes[unit] >> 5, stamp & _PC, is_certain)
 
     @native
     def is_written(self, bands: int, first: int, count: int) -> bool:
@@ -209,6 +210,7 @@ class TensorMemory(Record):
         if first == COLUMNS:
             raise reports.full(m, lane, count, self.allocated)
         self.widths[first // UNIT] = count
+        (self.written + first).clear(count)
         self._mark(m, lane, first, count)
         return first
 
@@ -218,7 +220,8 @@ class TensorMemory(Record):
         if first % UNIT or first >= COLUMNS or not count or self.widths[first // UNIT] != count:
             raise reports.bad_free(m, lane, first, count, self.allocated)
         self.access(m, lane, STORES, ALL_BANDS, first, count)
-        (self.written + first).clear(count)
+        if m.checks_races:  # otherwise a late reader may still come
+            (self.written + first).clear(count)
         each = self.accesses
         while each:
             for band in range(LANES // BAND):
