@@ -201,8 +201,8 @@ class Footprint:
 
     def follow(self, run: Sequence[np.ndarray]) -> None:
         """Go by the sectors of these consecutive blocks, if they share more than was expected."""
-        lengths = list(map(len, run))
-        if len(run) > 1 and sum(lengths):
+        lengths = [len(each) for each in run]
+        if len(run) > 1 and any(lengths):
             firsts = np.unique(np.concatenate(run), return_index=True)[1]
             new = np.bincount(np.repeat(np.arange(len(run)), lengths)[firsts], minlength=len(run))
             growth = np.cumsum(new) * self.each / np.mean(lengths)
