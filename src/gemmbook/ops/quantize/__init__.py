@@ -26,6 +26,8 @@ from gemmbook.runtime.device import Device
 
 __all__ = ["QUANTIZE", "BlockScaled", "quantize"]
 
+_LARGE = 2**18  # elements, from which a transposing copy costs less than reading across the lines twice
+
 
 def quantize(
     x: Any, dtype: Any = "e4m3", *, axis: int | None = None, device: str | Device | None = None
@@ -53,6 +55,8 @@ def _launch(
 ) -> None:
     by_columns = _is_by_columns(views[0].shape, axis)
     x, q, scale = (_lines_last(view, by_columns) for view in views)
+    if x.strides[-1] != 1 and x.size >= _LARGE:
+        x = packing.dense_copy(plan, x)
     with packing.dense_result(plan, q, alignment=8) as q, packing.dense_result(plan, scale) as scale:
         find_scales(plan, x, scale, float(ml_dtypes.finfo(dtype).max), whole=axis is None)
         variant = step.with_parameters(E5M2=int(dtype == E5M2)).variant(arithmetic_types(x.dtype, FLOAT32))
