@@ -189,7 +189,7 @@ def test_many_short_sequences_get_small_tiles(device, length, width):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 200])
 def test_float32_in_larger_tiles(width):
     check("gpu", arrays(150, 200, width, FLOAT32, heads=(16, 8), batch=8), causal=True)
 

@@ -1,6 +1,6 @@
 """The launchers of the attention kernels that any GPU runs, and the limits of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from gemmbook.compiler.sources import KERNELS
@@ -88,7 +88,28 @@ def _unfused(plan: Plan, step: Step, heads: Heads) -> None:
         plan.calls.append(Call(variant, (heads.tiles(tile),), (tile, tile), args, main=True))
 
 
+def with_larger_tiles(
+    plan: Plan, step: Step, heads: Heads, by_width: Mapping[int, Mapping[str, int]]
+) -> Step:
+    """For float32: each lane takes more scores, and so reads shared memory less for each one.
+
+    That needs enough tiles to fill the GPU, and up to 140 KiB. A tuned step is left alone.
+    """
+    tiles = min(heads.tiles(64), heads.count // heads.group * ceil_div(heads.keys, 64))
+    roomy = architecture(plan.device.arch).max_shared_bytes >= 140 << 10
+    if (
+        heads.q.dtype == FLOAT32
+        and roomy
+        and tiles >= plan.device.multiprocessors
+        and len(step.overrides) == 1
+    ):
+        return step.with_parameters(**by_width.get(step.constants.D, {}))
+    return step
+
+
 def _flash(plan: Plan, step: Step, heads: Heads) -> None:
+    larger = {128: {"BM": 32, "TM": 4, "TEAM": 16}, 256: {"BM": 64, "BN": 32, "TM": 4, "TEAM": 16}}
+    step = with_larger_tiles(plan, step, heads, larger)
     smaller = {128: {"BM": 32, "TM": 2}, 256: {"BM": 16, "BN": 16, "TM": 1}}  # to fit sm_75's 64 KiB
     step = unless_set(step, **smaller.get(step.constants.D, {}))
     p, args = step.constants, (*heads.views, heads.encode())

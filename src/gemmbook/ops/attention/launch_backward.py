@@ -10,7 +10,14 @@ import numpy as np
 from gemmbook.compiler.sources import KERNELS
 from gemmbook.gpus import architecture
 from gemmbook.ops.attention.heads import Heads, has_aligned_rows, has_rows, suited, suited_result, threads_of
-from gemmbook.ops.attention.launch import WIDTHS, Limits, fitted_to_short, unless_set, variant_of
+from gemmbook.ops.attention.launch import (
+    WIDTHS,
+    Limits,
+    fitted_to_short,
+    unless_set,
+    variant_of,
+    with_larger_tiles,
+)
 from gemmbook.ops.steps import Step
 from gemmbook.plan import packing
 from gemmbook.plan.elements import FLOAT32
@@ -93,10 +100,6 @@ def tiles_of(heads: Heads, of_keys: bool, rows: int) -> int:
     return heads.count // heads.group * ceil_div(heads.keys, rows) if of_keys else heads.tiles(rows)
 
 
-def _is_roomy(plan: Plan) -> bool:
-    return architecture(plan.device.arch).max_shared_bytes >= 96 << 10
-
-
 def both_sides(step: Step) -> list[Step]:
     return [step.with_parameters(OF_KEYS=1), step.with_parameters(OF_KEYS=0)]
 
@@ -119,12 +122,12 @@ def _flash(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
         grid, block = (tiles_of(heads, p.OF_KEYS, p.BM),), (p.BM // p.TM * p.TEAM,)
         return Call(variant_of(step, heads), grid, block, (heads.encode(), backward), shared_bytes, True)
 
-    if len(step.overrides) == 1 and tiles_of(heads, True, 64) >= plan.device.multiprocessors:
-        # With enough tiles to go round, each lane takes more scores, and reads shared memory less for each.
-        larger = {64: {"BM": 64, "BN": 16, "TM": 4}}
-        if _is_roomy(plan):
-            larger[128] = {"BN": 32, "TEAM": 16, "TM": 4}
-        step = step.with_parameters(**larger.get(step.constants.D, {}))
+    larger = {
+        64: {"BM": 64, "BN": 16, "TM": 4},
+        128: {"BN": 32, "TM": 4, "TEAM": 16},
+        256: {"BM": 32, "BN": 32, "TM": 4, "TEAM": 32},
+    }
+    step = with_larger_tiles(plan, step, heads, larger)
     smaller = {128: {"BN": 16}, 256: {"BM": 16, "BN": 8, "TM": 1}}  # to fit sm_75's 64 KiB
     return Passes(both_sides(unless_set(step, **smaller.get(step.constants.D, {}))), call)
 
@@ -145,7 +148,8 @@ def _mma(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
             variant_of(step, heads), grid, (2 * p.BM,), (problems[p.OF_KEYS], backward), shared_bytes, True
         )
 
-    smaller = {128: {"BN": 32}, 256: {"BM": 64 if _is_roomy(plan) else 32, "BN": 16}}
+    roomy = architecture(plan.device.arch).max_shared_bytes >= 96 << 10
+    smaller = {128: {"BN": 32}, 256: {"BM": 64 if roomy else 32, "BN": 16}}
     return Passes(both_sides(unless_set(step, **smaller.get(step.constants.D, {}))), call)
 
 
