@@ -22,10 +22,11 @@ FRAME = """
 #define MEET ASM("fence.proxy.async; bar.sync 0;" ::: "memory")
 #define AWAIT ASM("{.reg .pred p; L: mbarrier.try_wait.parity.b64 p, [%0], 0; @!p bra L;}" \\
                   :: "l"(&done) : "memory")
-#define MMA(name, positions) if (t == 0) ASM( \\
-    "tcgen05.mma" name " [%4], %0, %1," positions "%2, 0; " \\
+#define MMA(name, positions, scales) if (t == 0) ASM( \\
+    "tcgen05.mma" name " [%4], %0, %1," positions "%2," scales "0; " \\
     "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [%3];" \\
-    :: "l"(a + start / 16), "l"(b + start / 16), "r"(form), "l"(&done), "r"(base), "r"(base + 32))
+    :: "l"(a + start / 16), "l"(b + start / 16), "r"(form), "l"(&done), "r"(base), "r"(base + 32), \\
+       "r"(base + 40))
 __global__ void k(const unsigned* in, unsigned* out, size_t a, size_t b, unsigned form) {
   __shared__ alignas(1024) unsigned tiles[2048];
   __shared__ unsigned long long done;
@@ -39,9 +40,12 @@ __global__ void k(const unsigned* in, unsigned* out, size_t a, size_t b, unsigne
   MEET;
   if (t < 32) ASM("tcgen05.dealloc.cta_group::1.sync.aligned.b32 0, 64;");
 }"""
-DENSE = 'MMA(".cta_group::1.kind::{}", "");'
-SPARSE = """STORE(in[2048 + t], 32); STORE(in[2176 + t], 33); WAIT(st); MEET;
-  MMA(".sp.cta_group::1.kind::{}", "[%5],");"""
+ONES = "for (int n = 40; n < 44; ++n) STORE(0x7F7F7F7F, n); WAIT(st); MEET;"  # as scales
+DENSE = 'MMA(".cta_group::1.kind::{}", "", "");'
+SCALED = ONES + 'MMA(".cta_group::1.kind::mxf8f6f4.block_scale", "", "[%6], [%6],");'
+POSITIONS = "STORE(in[2048 + t], 32); STORE(in[2176 + t], 33);" + ONES
+SPARSE = POSITIONS + 'MMA(".sp.cta_group::1.kind::{}", "[%5],", "{}");'
+E8M0 = 1 << 23
 RESULT = "AWAIT; for (int n = 0; n < 32; ++n) { LOAD(x, n); out[t * 32 + n] = x; }"
 E4M3 = ml_dtypes.float8_e4m3fn
 
@@ -80,7 +84,20 @@ def in_chunks(x, dtype):
 def test_inputs_of_6_and_4_bits():
     a, b = integers(128, 32), integers(32, 32)
     data = in_chunks(a, ml_dtypes.float6_e2m3fn), in_chunks(b, FP4)
-    assert (run(DENSE.format("f8f6f4") + RESULT, *data, form=3 << 7 | 5 << 10) == a @ b.T).all()
+    assert (run(SCALED + RESULT, *data, form=3 << 7 | 5 << 10 | E8M0) == a @ b.T).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "form", "words"),
+    [
+        (DENSE.format("f8f6f4"), 3 << 7 | 5 << 10, "no scales"),
+        (SPARSE.format("f8f6f4", ""), 4, "sparse"),
+        (DENSE.format("f16.collector::a::fill"), 0, "collector"),
+    ],
+)
+def test_forms_that_nobody_elses_kernel_has_checked_are_refused(body, form, words):
+    with pytest.raises(gb.UnsupportedInstruction, match=words):
+        run(body + RESULT, form=form)
 
 
 def test_mn_major_tf32_has_a_swizzle_of_32_byte_units():
@@ -95,8 +112,15 @@ def test_mn_major_tf32_has_a_swizzle_of_32_byte_units():
         run(body, *data, form=form)
 
 
-@pytest.mark.parametrize(("kind", "dtype", "groups"), [("f16", np.float16, 8), ("f8f6f4", E4M3, 16)])
-def test_a_sparse_product(kind, dtype, groups):
+@pytest.mark.parametrize(
+    ("body", "form", "dtype", "groups"),
+    [
+        (SPARSE.format("f16", ""), 4, np.float16, 8),
+        (SPARSE.format("mxf8f6f4.block_scale", "[%6], [%6],"), 4 | E8M0, E4M3, 16),
+    ],
+    ids=["f16", "mxf8f6f4"],
+)
+def test_a_sparse_product(body, form, dtype, groups):
     kept = np.sort(np.random.default_rng(0).random((128, groups, 4)).argsort()[..., :2])
     stored, whole, b = integers(128, groups, 2), np.zeros((128, groups, 4)), integers(32, 4 * groups)
     np.put_along_axis(whole, kept, stored, -1)
@@ -104,7 +128,7 @@ def test_a_sparse_product(kind, dtype, groups):
     if groups == 8:
         positions = positions.reshape(8, 2, 8, 2, 2).swapaxes(1, 3).reshape(128, 4)
     data = in_chunks(stored.reshape(128, -1), dtype), in_chunks(b, dtype)
-    out = run(SPARSE.format(kind) + RESULT, *data, positions.view(np.uint32).T.tobytes(), form=4)
+    out = run(body + RESULT, *data, positions.view(np.uint32).T.tobytes(), form=form)
     assert (out == whole.reshape(128, -1) @ b.T).all()
 
 

@@ -143,10 +143,12 @@ def _product(descriptor: int, parts: tuple[str, ...]) -> Product:
         raise NotImplementedError("saturation, negation or a longer K")
     if m == 64 * blocks and (is_sparse or not sums):
         raise NotImplementedError("scales or sparsity, and 64 rows to a block")
-    if is_sparse and kind == "tf32":
-        raise NotImplementedError("a sparse input in TF32")
+    if is_sparse and kind not in ("f16", "mxf8f6f4", "mxf4nvf4"):
+        raise NotImplementedError("a sparse input of this kind")
     first = _input(kind, names[a], _bits(descriptor, 15, 1), _bits(descriptor, 29, 2))
     second = _input(kind, names[b], _bits(descriptor, 16, 1), d)
+    if sums and min(first.bits, second.bits) < 8:
+        raise NotImplementedError("an input of fewer than 8 bits that has no scales")
     found = Product(descriptor=descriptor, m=m, n=n, a=first, b=second, sums=d if sums else F32)
     found.set(k=2 * first.count << is_sparse, is_sparse=is_sparse, selector=descriptor & 1)
     if not sums:

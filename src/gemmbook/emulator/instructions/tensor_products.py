@@ -297,9 +297,11 @@ class _Core(Part):
 
 @decoder("tcgen05.mma")
 def multiply(ins: Instruction) -> Code:
-    """D = A B, plus D if asked. A collector buffer only lets the hardware reuse A, so it changes nothing."""
+    """D = A B, plus D if asked."""
     if kind_of(ins.parts) not in KINDS or not {"ws", "ashift"}.isdisjoint(ins.parts):
         raise NotImplementedError
+    if any(part.startswith("collector") for part in ins.parts):
+        raise NotImplementedError("a collector buffer")
     in_tensor_memory, at = isinstance(ins.operands[1], MemoryOperand), 3 + ("sp" in ins.parts)
     is_scaled, has_mask = "block_scale" in ins.parts, isinstance(ins.operands[at + 1], Vector)
     given = ins.address(0), ins.address(1) if in_tensor_memory else ins.source(1, U64), ins.source(2, U64)
