@@ -51,7 +51,7 @@ class AttentionBackward(HeadsOp):
         heads, named = self.heads(views, options), dict(zip(self.operands, views, strict=True))
         gradients = Gradients(named["dO"], named["dQ"], named["dK"], named["dV"], named.get("dL"))
         with ExitStack() as stack:
-            if not step and heads.has_odd_width:
+            if not step and heads.has_odd_width(plan.device.arch):
                 q, k, v, o, do = (widened(plan, x) for x in (*heads.views, gradients.do))
                 dq, dk, dv = (stack.enter_context(widened_result(plan, x)) for x in gradients[1:4])
                 heads, gradients = replace(heads, q=q, k=k, v=v, o=o), Gradients(do, dq, dk, dv, gradients.dl)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gemmbook.compiler.sources import KERNELS
+from gemmbook.gpus import architecture
 from gemmbook.plan import packing
-from gemmbook.plan.elements import HALVES, arithmetic_types, cuda_name
+from gemmbook.plan.elements import FLOAT16, HALVES, arithmetic_types, cuda_name
 from gemmbook.plan.launches import RANGE_REPORT, Arguments, Call, Plan, Pointing
 from gemmbook.plan.operands import View, ceil_div, round_up
 from gemmbook.plan.variants import Variant, read_constants
@@ -106,10 +107,10 @@ class Heads:
             return None
         return round_up(longest, 32)
 
-    @property
-    def has_odd_width(self) -> bool:
+    def has_odd_width(self, arch: int) -> bool:
         """Whether only a width that is no multiple of 8 keeps it from the tensor cores."""
-        fits = self.q.dtype in HALVES and self.widest <= 256 and all(view.size for view in self.views)
+        types = HALVES if architecture(arch).has("bfloat16") else (FLOAT16,)
+        fits = self.q.dtype in types and self.widest <= 256 and all(view.size for view in self.views)
         return fits and bool(self.width % 8 or self.value_width % 8)
 
     def tiles(self, rows: int) -> int:

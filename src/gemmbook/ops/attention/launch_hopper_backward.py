@@ -91,10 +91,12 @@ def _passes(plan: Plan, step: Step, heads: Heads, g: Gradients) -> Passes:
     sms, steps, problems = plan.device.multiprocessors, _steps(step), for_each_side(plan, heads)
     first, last = steps[0].constants, steps[-1].constants
     in_group, key_tiles = _shares(heads, first.BM, first.BN, sms), tiles_of(heads, True, first.BM)
+    # Sides of about one length are not split, since their passes run side by side.
+    few_queries, few_keys = 2 * heads.queries <= heads.reach, 2 * heads.keys <= heads.queries
     # Each of these is for a pass of the queries, and then of the keys.
     splits = (
-        _splits(heads.tiles(last.BM), ceil_div(heads.reach, last.BN), sms),
-        _splits(key_tiles, ceil_div(heads.queries, first.BN), sms) if in_group == 1 else 1,
+        _splits(heads.tiles(last.BM), ceil_div(heads.reach, last.BN), sms) if few_queries else 1,
+        _splits(key_tiles, ceil_div(heads.queries, first.BN), sms) if few_keys and in_group == 1 else 1,
     )
     shares, sums = (splits[0], splits[1] * in_group), ([g.dq], [g.dk, g.dv])
     results = [[_scratch(plan, x, count) for x in views] for count, views in zip(shares, sums, strict=True)]

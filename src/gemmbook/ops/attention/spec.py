@@ -153,7 +153,7 @@ class Attention(HeadsOp):
     def plan(self, plan: Plan, step: Step | None, views: Sequence[View], options: Options) -> None:
         heads = self.heads(views, options)
         with ExitStack() as stack:
-            if not step and heads.has_odd_width:
+            if not step and heads.has_odd_width(plan.device.arch):
                 q, k, v = (widened(plan, x) for x in heads.views[:3])
                 heads = replace(heads, q=q, k=k, v=v, o=stack.enter_context(widened_result(plan, heads.o)))
             step = self.step_for(plan.device, step, heads)
