@@ -114,7 +114,7 @@ def test_every_file_in_an_ops_folder_is_launched():
     launched |= {
         call.variant.path
         for op, spec in SPECS.items()
-        for pattern in [(256,), (4096, 16)]
+        for pattern in [(256,), (4096, 16), (1, 1, 2**15)]
         for call in Case.of(op, spec.fitted(pattern), spec.dtypes[0]).plan("auto", Emulator()).calls
     }
     for folder in {step.path.parent for step in gb.kernels()}:
