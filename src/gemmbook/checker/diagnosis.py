@@ -39,7 +39,9 @@ def confirmed(submission: Submission, outcome: Outcome) -> Outcome:
         with suppress(GemmbookError, ValueError):
             again = examples.run(submission, outcome.example, zeroed=True)
             if again.name == outcome.name:
-                return replace(outcome, unwritten=outcome.unwritten & (again.result != outcome.result))
+                # An element whose answer is -1 started as 0 the first time too.
+                follows_its_start = (again.result != outcome.result) | (outcome.result == 0)
+                return replace(outcome, unwritten=outcome.unwritten & follows_its_start)
     return outcome
 
 
