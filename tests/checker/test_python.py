@@ -76,7 +76,7 @@ def test_an_error_inside_gemmbook_is_not_the_readers(monkeypatch, error):
         raise error(216)
 
     monkeypatch.setattr("gemmbook.frontends.triton.launcher._programs", {})
-    monkeypatch.setattr("gemmbook.compiler.triton._attributes", fail)
+    monkeypatch.setattr("gemmbook.compiler.triton.Cubin", fail)
     failure = gb.check(answers.right, op=SUMS).failure
     assert (failure.kind, failure.line) == ("unjudged", None)
     assert "gemmbook itself failed" in failure.message

@@ -105,4 +105,4 @@ def test_check(command, tmp_path):
 
 def test_build(command, tmp_path):
     code, built = command("build", "matvec", "--arch", "80", "--dtype", "fp32", "--out", tmp_path / "built")
-    assert (code, built["programs"]) == (0, 2)  # the step, and the copy that an overlapping result needs
+    assert (code, built["programs"]) == (0, 4)  # the step; an overlapping result's copy, in three widths

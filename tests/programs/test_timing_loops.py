@@ -13,7 +13,7 @@ from gemmbook.programs.memory import DeviceMemory
 @pytest.mark.parametrize("seed", range(5))
 def test_random_loops_give_what_running_every_launch_gives(monkeypatch, seed):
     monkeypatch.setattr(timing_loops, "time", SimpleNamespace(process_time=itertools.count().__next__))
-    rng, memory, runs = np.random.default_rng(seed), DeviceMemory(None), []
+    rng, memory, runs = np.random.default_rng(seed), DeviceMemory(None, 1 << 20), []
     actual, expected = np.zeros((2, 4, 8), np.uint8)
     blocks = [memory.adopt(row, "variable" if i == 3 else "device") for i, row in enumerate(actual)]
     repeats = timing_loops.RepeatedLaunches(memory, lambda: [actual[3]])
