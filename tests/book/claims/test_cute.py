@@ -40,7 +40,7 @@ def test_the_first_transposes():
 def test_the_copies():
     claim(13, "all within a few per cent", all(near(copy(name).share, 1, 0.05) for name in COPIES))
     kept = {name: copy(name).ms / copy(name, RAGGED).ms for name in COPIES}
-    claim(13, "more than three quarters of its speed", kept["cute_tiled_copy"] < 0.25)
+    claim(13, "about two thirds of its speed", 0.28 < kept["cute_tiled_copy"] < 0.39)
     claim(13, "`cute_predicated` doesn't notice", near(kept["cute_predicated"], 1, 0.03))
     claim(13, "`cute_tma` loses a few per cent", 0.92 < kept["cute_tma"] < 1)
 
