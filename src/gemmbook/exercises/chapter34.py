@@ -28,7 +28,7 @@ def another_product(instruction: int) -> str:
     instruction = int(instruction)
     m, n = 16 * (instruction >> 24 & 31), 8 * (instruction >> 17 & 63)
     require((m, n) == (128, 64), f"That asks for a result of {m}×{n}. M counts in sixteens, and N in eights.")
-    require(instruction & 0x1FB0 == 1 << 4, "A and B are float16, which is type 0, and the sums are float32.")
+    require(instruction & 0x1FB0 == 1 << 4, "A and B are float16, which is type 0, and C is float32.")
     (a, b), c = _integers((128, 64), (64, 128)), np.empty((128, 64), np.float32)
     kernel = Kernel.from_file(KERNELS / "demos" / "one_tcgen05.cu", "one_tcgen05")
     traced(kernel, 1, 128, (in_panels(a), in_panels(b), c, 64, instruction), "with this descriptor")
@@ -125,7 +125,7 @@ def from_a_blank_page(kernel: Kernel) -> str:
     )
     require(
         trace.tensor_memory_load_bytes == 256 * 64 * 4,
-        "It is right, but the sums should stay in tensor memory until the end, and be loaded once.",
+        "It is right, but the accumulators should stay in tensor memory until the end, and be loaded once.",
     )
     require_a_fence(kernel)
     return "Two accumulators share every panel of B. Tensor memory's columns can hold rows of a tile too."

@@ -10,9 +10,9 @@ from gemmbook.emulator.batch import Batch
 from gemmbook.emulator.jit import Array, Record, host
 
 K_BYTES = 32  # of a row of A, in one instruction
-F16, F32, S32 = range(3)  # the types of the sums, as the descriptor numbers them
+F16, F32, S32 = range(3)  # the types of the accumulators, D, as the descriptor numbers them
 _NARROW = {0: "e4m3", 1: "e5m2", 3: "e2m3", 4: "e3m2", 5: "e2m1"}
-# For each kind of product, the types of its inputs and of its sums, by their numbers in the descriptor.
+# For each kind of product, the types of its inputs and of D, by their numbers in the descriptor.
 KINDS: dict[str, tuple[dict[int, str], dict[int, str]]] = {
     "f16": ({0: "f16", 1: "bf16"}, {F16: "f16", F32: "f32"}),
     "tf32": ({2: "tf32"}, {F32: "f32"}),
@@ -61,7 +61,7 @@ class Product(Record):
     k: int
     a: Input
     b: Input
-    sums: int
+    d_type: int
     scales: int  # for each row, or 0
     scale_values: _Values
     is_sparse: bool
@@ -123,35 +123,36 @@ def _scales(
 @cache  # which also keeps each one alive for native code
 def _product(descriptor: int, parts: tuple[str, ...]) -> Product:
     kind, blocks, is_sparse = kind_of(parts), 1 + ("cta_group::2" in parts), "sp" in parts
-    (names, sums), (m, n) = KINDS[kind], _shape(descriptor, kind, blocks)
+    (names, d_types), (m, n) = KINDS[kind], _shape(descriptor, kind, blocks)
     a, b, d = _bits(descriptor, 7, 3), _bits(descriptor, 10, 3), _bits(descriptor, 4, 2)
-    if not {a, b} <= names.keys() or (sums and d not in sums):
-        choices = [", ".join(f"{key} for {name}" for key, name in each.items()) for each in (names, sums)]
+    is_scaled = not d_types  # D is then float32, and its field says where B's scales start
+    if not {a, b} <= names.keys() or not (is_scaled or d in d_types):
+        choices = [", ".join(f"{key} for {name}" for key, name in each.items()) for each in (names, d_types)]
         raise _Invalid(
-            f"the types {a} for A and {b} for B{f', and {d} for the sums' * bool(sums)}. "
-            f"The inputs of kind::{kind} are {choices[0]}.{f' Its sums are {choices[1]}.' * bool(sums)}"
+            f"the types {a} for A and {b} for B{f', and {d} for D' * bool(d_types)}. "
+            f"The inputs of kind::{kind} are {choices[0]}.{f' Its D is {choices[1]}.' * bool(d_types)}"
         )
     if kind == "f16" and d == F16 and (a or b):
-        raise _Invalid("inputs in bf16 and sums in f16. Those inputs need sums in f32, so set bit 4.")
+        raise _Invalid("inputs in bf16, whose accumulators must be in f32 and not f16. Set bit 4.")
     if _bits(descriptor, 2, 1) != is_sparse:
         raise _Invalid(
             f"{int(not is_sparse)} in bit 2, which must be 1 for tcgen05.mma.sp and 0 for the rest."
         )
-    if reserved := descriptor & (1 << 6 | (1 << 23 | 1 << 29) * bool(sums)):
+    if reserved := descriptor & (1 << 6 | (1 << 23 | 1 << 29) * (not is_scaled)):
         raise _Invalid(f"bit {reserved.bit_length() - 1} set, which is reserved in kind::{kind}.")
     if _bits(descriptor, 3, 1) or _bits(descriptor, 13, 2) or descriptor >> 31:
         raise NotImplementedError("saturation, negation or a longer K")
-    if m == 64 * blocks and (is_sparse or not sums):
+    if m == 64 * blocks and (is_sparse or is_scaled):
         raise NotImplementedError("scales or sparsity, and 64 rows to a block")
     if is_sparse and kind not in ("f16", "mxf8f6f4", "mxf4nvf4"):
         raise NotImplementedError("a sparse input of this kind")
     first = _input(kind, names[a], _bits(descriptor, 15, 1), _bits(descriptor, 29, 2))
     second = _input(kind, names[b], _bits(descriptor, 16, 1), d)
-    if sums and min(first.bits, second.bits) < 8:
+    if not is_scaled and min(first.bits, second.bits) < 8:
         raise NotImplementedError("an input of fewer than 8 bits that has no scales")
-    found = Product(descriptor=descriptor, m=m, n=n, a=first, b=second, sums=d if sums else F32)
+    found = Product(descriptor=descriptor, m=m, n=n, a=first, b=second, d_type=F32 if is_scaled else d)
     found.set(k=2 * first.count << is_sparse, is_sparse=is_sparse, selector=descriptor & 1)
-    if not sums:
+    if is_scaled:
         found.scales, name = _scales(descriptor, kind, parts, (first, second))
         found.set(scale_values=_values(name))
     return found

@@ -228,7 +228,7 @@ class _Core(Part):
     def _accumulate(self, cells: U32s, products: tuple[object, ...]) -> None:
         """Into a group of columns of several rows. A sum is rounded once, into its cell's low bits."""
         for number, kind in (F32, "f32"), (F16, "f16"), (S32, "s32"):
-            if self.form.sums == number:
+            if self.form.d_type == number:
                 for row, product in enumerate(products):
                     total = product
                     if self.adds:

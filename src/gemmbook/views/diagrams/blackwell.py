@@ -29,7 +29,7 @@ _FIELDS = (
     ("MN-major", 15, 2, lambda value: ("neither", "A", "B", "both")[value]),
     ("B", 10, 3, lambda value: ("float16", "bfloat16")[value]),
     ("A", 7, 3, lambda value: ("float16", "bfloat16")[value]),
-    ("sums", 4, 2, lambda value: ("float16", "float32")[value]),
+    ("C", 4, 2, lambda value: ("float16", "float32")[value]),
 )
 
 
