@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import gemmbook as gb
 from gemmbook.runtime.emulated import Emulator
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::gemmbook.CompileWarning")]
 
 BFLOAT16 = ml_dtypes.bfloat16
 FORMULAS = {

@@ -130,10 +130,13 @@ __device__ inline void multiply_tile(const Input* A, const Input* B, Output* C, 
 
   Destination c(work, C, tile.matrix.c);
   int row = tile.row * BM + warp_row, col = tile.col * BN + warp_col;
-  if (FUSED || work.beta != 0.0f) return c.store_fragments<WM / 16, WN / 8>(row, col, acc[0][0]);
+  if (FUSED || work.beta != 0.0f) {
+    c.store_fragments<WM / 16, WN / 8>(row, col, acc[0][0]);
+  } else {  // the usual case is worth its own code, which is a quarter as long
 #pragma unroll
-  for (int i = 0; i < WM / 16; i++) {  // the usual case is worth its own code, which is a quarter as long
-    for (int j = 0; j < WN / 2; j++) acc[i][j / 4][j % 4] *= work.alpha;
-    store_share<WN / 2>(c.C, acc[i][0], work, row + 16 * i + lane / 4, col + lane % 4 * 2, c.aligned);
+    for (int i = 0; i < WM / 16; i++) {
+      for (int j = 0; j < WN / 2; j++) acc[i][j / 4][j % 4] *= work.alpha;
+      store_share<WN / 2>(c.C, acc[i][0], work, row + 16 * i + lane / 4, col + lane % 4 * 2, c.aligned);
+    }
   }
 }
