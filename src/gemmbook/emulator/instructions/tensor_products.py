@@ -300,7 +300,8 @@ def multiply(ins: Instruction) -> Code:
     """D = A B, plus D if asked."""
     if kind_of(ins.parts) not in KINDS or not {"ws", "ashift"}.isdisjoint(ins.parts):
         raise NotImplementedError
-    if any(part.startswith("collector") for part in ins.parts):
+    # Discarding the collector buffer is the default, which the CuTe DSL spells out.
+    if any(part.startswith("collector") and part != "collector::a::discard" for part in ins.parts):
         raise NotImplementedError("a collector buffer")
     in_tensor_memory, at = isinstance(ins.operands[1], MemoryOperand), 3 + ("sp" in ins.parts)
     is_scaled, has_mask = "block_scale" in ins.parts, isinstance(ins.operands[at + 1], Vector)
