@@ -215,8 +215,9 @@ def _failure(submission: Submission, attempt: Attempt, example: Example) -> Fail
     roomy = [tuple(map(max, example.sizes, submission.fit(sizes))) for sizes in submission.by_rank(_ROOMY)]
     roomy = [sizes for sizes in roomy if math.prod(sizes) <= _QUICK_UP_TO or not example.further]
     others = (attempt(example._replace(sizes=sizes)) for sizes in roomy)
-    shown = next((other for other in others if isinstance(other, Outcome) and other.wrong.any()), ending)
-    ending, shown = (diagnosis.confirmed(submission, each) for each in (ending, shown))
+    larger = next((other for other in others if isinstance(other, Outcome) and other.wrong.any()), ending)
+    shown = diagnosis.confirmed(submission, larger)
+    ending = shown if larger is ending else diagnosis.confirmed(submission, ending)
     return Failure(
         "wrong",
         diagnosis.first_difference(submission, ending),
