@@ -14,6 +14,7 @@ from gemmbook.runtime.arrays import Layout, describe
 from gemmbook.runtime.device import Tiling
 
 _DRIVER_TYPES = "u1", "u2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "bfloat16", "f4", "f4", "f4"
+SWIZZLES = 0, 32, 64, 128  # the bytes of each, in the driver's order
 _SWIZZLE_32_BYTE_UNITS = 4
 
 
@@ -60,7 +61,7 @@ def tiling(
         raise ValueError(f"TMA needs rows a multiple of 16 bytes apart; got strides {strides}. Pad the rows.")
     if row_bytes % 16:
         raise ValueError(f"a row of the box must be a multiple of 16 bytes; got {row_bytes}")
-    if swizzle not in (0, 32, 64, 128):
+    if swizzle not in SWIZZLES:
         raise ValueError(f"swizzle must be 0, 32, 64 or 128; got {swizzle!r}")
     if swizzle and row_bytes > swizzle:
         raise ValueError(
@@ -87,6 +88,6 @@ def driver_tiling(
     if swizzle > _SWIZZLE_32_BYTE_UNITS:
         raise NotImplementedError("the emulator lacks TMA's swizzles with 64-byte units or flipped halves")
     dtype, padded = NARROW.get(kind) or (np.dtype(_DRIVER_TYPES[kind]), False)
-    layout, span = Layout(tuple(shape), (*strides, dtype.itemsize), dtype), (0, 32, 64, 128, 128)[swizzle]
+    layout, span = Layout(tuple(shape), (*strides, dtype.itemsize), dtype), (*SWIZZLES, 128)[swizzle]
     found = tiling(layout, tuple(box), span, TF32 <= kind < PACKED_FP4, padded)
     return replace(found, swizzle_unit=32 if swizzle == _SWIZZLE_32_BYTE_UNITS else 16)

@@ -10,14 +10,14 @@ import struct
 from gemmbook.emulator.datatypes import TYPES
 from gemmbook.emulator.tensor_maps import ELEMENTS, NARROW, PACKED_FP4
 from gemmbook.runtime.device import Tiling
-from gemmbook.runtime.tensor_map import driver_tiling
+from gemmbook.runtime.tensor_map import SWIZZLES, driver_tiling
 
 SIZE = 128
 # The address; the flags; four strides in units of 16 bytes; their high bits; five sizes less one; the steps
 # between elements, less one; and the box's five sizes less one.
 _FIELDS = struct.Struct("<QI4II5IHx5B")
 _IM2COL, _INTERLEAVED, _NAN_FILL, _TF32 = 1, 3 << 11, 1 << 15, 1 << 16
-_SPANS, _UNITS_OF_32, _OTHER_UNITS = (0, 32, 64, 128), 1 << 19, 2 << 19  # of a swizzle
+_UNITS_OF_32, _OTHER_UNITS = 1 << 19, 2 << 19  # of a swizzle
 _FIRST_NARROW = ELEMENTS.index("bf16") + 1  # the elements before it are numbered as in PTX
 # The number here of each CUtensorMapDataType. TF32 is float32 with a flag.
 _DATA_TYPES = 0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 7, 8, 11, 12, 13
@@ -36,7 +36,7 @@ def encode(kind: int, axes: int, address: int, *args: int) -> bytes:
     if address % 16:
         raise ValueError("TMA needs an array that starts on a 16-byte boundary")
     found = driver_tiling(kind, sizes[::-1], strides[::-1], box[::-1], swizzle)
-    flags = (axes - 1) << 4 | _DATA_TYPES[kind] << 7 | _SPANS.index(found.swizzle) << 13
+    flags = (axes - 1) << 4 | _DATA_TYPES[kind] << 7 | SWIZZLES.index(found.swizzle) << 13
     flags |= _NAN_FILL * bool(fill) | _TF32 * found.tf32 | _UNITS_OF_32 * (found.swizzle_unit == 32)
     unused = (5 - axes) * [0]
     low = [stride // 16 % 2**32 for stride in strides] + unused
@@ -67,7 +67,7 @@ def decode(data: bytes) -> tuple[int, Tiling]:
         dims=tuple(size + 1 for size in sizes[:axes]),
         strides=tuple(16 * (low | (high >> 4 * i & 15) << 32) for i, low in enumerate(strides[: axes - 1])),
         box=tuple(size + 1 for size in box[:axes]),
-        swizzle=_SPANS[swizzle],
+        swizzle=SWIZZLES[swizzle],
         tf32=bool(flags & _TF32),
         nan_fill=bool(flags & _NAN_FILL),
         swizzle_unit=32 if flags & _UNITS_OF_32 else 16,

@@ -12,7 +12,7 @@ from gemmbook.compiler.triton import scalar_type
 from gemmbook.emulator.tensor_maps import FP4
 from gemmbook.frontends.memory import Mapped
 from gemmbook.runtime.arrays import Layout
-from gemmbook.runtime.tensor_map import tiling
+from gemmbook.runtime.tensor_map import SWIZZLES, tiling
 
 # The element types of a tensor map, by the number that Triton's compiler gives them.
 _MAP_TYPES = "u1", "u2", "u4", "i4", "u8", "i8", "f2", "f4", "f4", "f8", "bfloat16"
@@ -93,6 +93,6 @@ def _mapped(name: str, descriptor: Any, plan: Mapping[str, Any]) -> Mapped:
     layout = Layout(
         (*outer, row << padded), tuple(each * dtype.itemsize for each in descriptor.strides), dtype
     )
-    swizzle, tf32 = (0, 32, 64, 128)[plan["swizzle"]], getattr(descriptor, "round_f32_to_tf32", False)
+    swizzle, tf32 = SWIZZLES[plan["swizzle"]], getattr(descriptor, "round_f32_to_tf32", False)
     plain = tiling(layout, tuple(plan["block_size"]), swizzle, tf32, padded)
     return Mapped(_pointer(descriptor.base), replace(plain, nan_fill=descriptor.padding == "nan"))
