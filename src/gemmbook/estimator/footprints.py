@@ -109,9 +109,8 @@ class Touches:
         own = (self.owner == array) & (self.kind != LOAD)
         lines, rows, atomic = self.block.lines, self.rows[own], self.kind[own] == ATOMIC
         requests = self.requests[self.request[own]]
-        halves = 1.0 + requests["adds_floats"] * (
-            requests["width"] == 8
-        )  # a slice adds two doubles at a time
+        # A slice adds only two doubles at a time, so a sector of them takes two passes.
+        halves = 1.0 + requests["adds_floats"] * (requests["width"] == 8)
         passes = np.where(atomic, lines.passes[rows] * halves, np.bitwise_count(lines.sectors[rows]))
         return (
             lines.number[rows],

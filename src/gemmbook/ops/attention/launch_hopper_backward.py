@@ -31,10 +31,8 @@ from gemmbook.plan.operands import View, ceil_div, round_up
 from gemmbook.plan.variants import Variant
 
 _SUM = KERNELS / "support" / "sum_shares.cu"
-_SUMMING, _SUMMING_A_ROUND = (
-    4,
-    2,
-)  # the steps that adding up the shares takes, and more for each round of jobs
+_SUMMING = 4  # the steps that adding up the shares takes
+_SUMMING_A_ROUND = 2  # and so many more for each round of jobs
 _MOST_ROUNDS = 12  # of jobs, after a group has been shared out
 
 
@@ -55,9 +53,8 @@ def _steps(step: Step) -> list[Step]:
 def _shares(heads: Heads, rows: int, queries: int, sms: int) -> int:
     """Among how many jobs to divide a group's heads, so that a few heads of keys can still fill the GPU."""
     tiles = tiles_of(heads, True, rows)
-    even = {
-        ceil_div(heads.group, most) for most in range(1, heads.group)
-    }  # the fewest for each largest share
+    # For each size of the largest share, the fewest shares that will do.
+    even = {ceil_div(heads.group, most) for most in range(1, heads.group)}
     choices = [shares for shares in sorted(even) if tiles * shares <= _MOST_ROUNDS * sms]
 
     def time(shares: int) -> float:
